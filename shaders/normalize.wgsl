@@ -1,0 +1,21 @@
+// Stores the new rows with unit columns, and with MIRRORED in half precision too.
+
+@group(1) @binding(0) var<storage, read> columns: Columns;
+@group(1) @binding(1) var<storage, read> fresh: array<vec4f>;
+@group(1) @binding(2) var<storage, read_write> factor: array<vec4f>;
+@group(1) @binding(3) var<storage, read_write> mirror: array<vec2u>;
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) local: u32) {
+    let at = workgroup_index(group, grid) * 256u + local;
+    if at >= params.count * VECS {
+        return;
+    }
+    let v = at % VECS;
+    let cells = select(vec4f(), max(fresh[at] * columns.normalizer[v], vec4f(params.floor)), is_component(v));
+    factor[at] = cells;
+    if MIRRORED {
+        // No cell of a unit column exceeds 1, and UNIT is at most 2^15, so these are in range.
+        mirror[at] = vec2u(pack2x16float(cells.xy), pack2x16float(cells.zw));
+    }
+}

@@ -1,0 +1,96 @@
+//! Buffers on the device, counted against a budget.
+
+use std::ops::Range;
+
+use bytesize::ByteSize;
+use wgpu::BufferUsages;
+
+use super::context::Context;
+use crate::{Error, Result};
+
+/// A range of a buffer's bytes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Region {
+    pub buffer: wgpu::Buffer,
+    pub bytes: Range<u64>,
+}
+
+impl Region {
+    pub fn len(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
+    /// A range within this one.
+    pub fn part(&self, bytes: Range<u64>) -> Self {
+        Self {
+            buffer: self.buffer.clone(),
+            bytes: self.bytes.start + bytes.start..self.bytes.start + bytes.end,
+        }
+    }
+}
+
+pub struct Memory<'a> {
+    context: &'a Context,
+    pub budget: u64,
+    pub used: u64,
+    /// The most bytes in one buffer.
+    pub binding: u64,
+    /// How much was asked for in all, when the device refused a buffer that the budget allowed.
+    pub ran_out_at: Option<u64>,
+    /// Where a test's device runs out.
+    #[cfg(test)]
+    pub capacity: u64,
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(context: &'a Context, budget: Option<u64>, binding: Option<u64>) -> Self {
+        Self {
+            context,
+            budget: budget.unwrap_or(u64::MAX),
+            used: 0,
+            binding: context.binding_limit().min(binding.unwrap_or(u64::MAX)),
+            ran_out_at: None,
+            #[cfg(test)]
+            capacity: u64::MAX,
+        }
+    }
+
+    pub fn left(&self) -> u64 {
+        self.budget.saturating_sub(self.used)
+    }
+
+    /// A zeroed storage buffer. An empty one still fills a binding that a kernel does not use.
+    pub fn allocate(&mut self, bytes: u64) -> Result<Region> {
+        let bytes = bytes.max(1).next_multiple_of(16);
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let buffer = self.context.buffer(bytes, usage);
+        #[cfg(test)]
+        let buffer = buffer.filter(|_| self.used + bytes <= self.capacity);
+        self.context.check()?;
+        self.ran_out_at = buffer.is_none().then_some(self.used + bytes);
+        let buffer = buffer.ok_or_else(|| {
+            let cause = format!(
+                "{} is out of memory at {}, before it holds the factors",
+                self.context.info.name,
+                ByteSize(self.used + bytes)
+            );
+            Error::too_large(cause).with_help("lower --rank, or pass --device cpu")
+        })?;
+        self.used += bytes;
+        Ok(Region { buffer, bytes: 0..bytes })
+    }
+
+    /// Refuses a run that needs `bytes` more than it has taken, if they are past the budget.
+    pub fn ensure_left(&self, bytes: u64) -> Result<()> {
+        if bytes > self.left() {
+            let (needed, budget) = (ByteSize(self.used + bytes), ByteSize(self.budget));
+            let cause = format!(
+                "the factors and working buffers need at least {needed} on the GPU, but it may use {budget}"
+            );
+            return Err(
+                Error::too_large(cause).with_help("raise --gpu-memory, lower --rank, or pass --device cpu")
+            );
+        }
+        Ok(())
+    }
+}

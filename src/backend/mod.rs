@@ -1,0 +1,189 @@
+//! The few operations that every solver is made of, and three ways to run them.
+//!
+//! A backend holds a model Σ_r λ_r · u_r ∘ v_r ∘ …, whose factors have unit columns (by their sum
+//! under KL, by their length otherwise) and whose weights λ carry the scale. Refitting one mode
+//! takes three steps: [`Backend::sparse_pass`], [`Backend::update_rows`], [`Backend::normalize`].
+
+mod cpu;
+mod device;
+mod gpu;
+mod reference;
+mod rows;
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+pub use device::{Device, DeviceInfo, DeviceKind, devices};
+pub use gpu::GpuOptions;
+pub(crate) use reference::Reference;
+
+use crate::Result;
+
+/// What the gathers of the sparse pass read. Sums are `f32` either way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Precision {
+    /// The factors themselves
+    #[default]
+    F32,
+    /// A half-precision mirror of the factors, which halves the memory traffic
+    Mixed,
+}
+
+/// How a row B = U∘λ of the factor being refitted follows from its sums M. H is the product of
+/// the other modes' Gram matrices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rule {
+    /// B ← M, where M holds the counts that the model assigns to each component.
+    Kl,
+    /// B ← B∘M / (B·H).
+    Multiplicative,
+    /// Each cell in turn takes its best non-negative value.
+    Hals,
+    /// B ← M·H⁺, with the inverse that the solver passes.
+    LeastSquares,
+}
+
+/// What stays the same for a whole run. Penalties are in the problem's scaled units.
+#[derive(Clone, Debug)]
+pub(crate) struct Setup {
+    pub rank: usize,
+    pub rule: Rule,
+    pub precision: Precision,
+    /// The modes that are refitted, in order.
+    pub free: Vec<usize>,
+    /// Whether any update has momentum, which needs each factor's previous value.
+    pub extrapolates: bool,
+    pub l1: f32,
+    pub l2: f32,
+    pub smoothing: f32,
+    /// For new rows of a smoothed model: the weights are the smoothed column sums times these,
+    /// as they were in training. That keeps the rows independent of each other. Otherwise empty.
+    pub shrink: Vec<f32>,
+}
+
+/// The least cell of a unit column under a multiplicative rule, which could never leave a zero.
+/// Products of a few such cells are still normal numbers, and so is not slowed down.
+const FLOOR: f32 = power_of_two(-38);
+/// A column whose sum or length is below this counts as zero.
+const DEAD: f32 = power_of_two(-50);
+/// The least divisor.
+const TINY: f32 = power_of_two(-100);
+/// The most that a penalty weighs on a column whose component has vanished.
+const HEAVIEST_PENALTY: f32 = power_of_two(60);
+/// With momentum β, a cell under KL moves by at most 1 + β·this beyond its plain update.
+const LONGEST_STRIDE: f32 = 1.0;
+
+const fn power_of_two(exponent: i32) -> f32 {
+    f32::from_bits(((exponent + 127) as u32) << 23)
+}
+
+/// The fast backends store unit columns times 2^this. That keeps a product of up to eight small
+/// cells above zero in `f32`, and puts a column's largest cell just below the limit of `f16`.
+fn headroom(order: usize) -> i32 {
+    (60 / order as i32).min(15)
+}
+
+/// The shortest of a few runs of `work`.
+fn least_seconds(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    (0..4).try_fold(f64::INFINITY, |least, _| {
+        let began = std::time::Instant::now();
+        work().map(|()| least.min(began.elapsed().as_secs_f64()))
+    })
+}
+
+impl Setup {
+    pub fn floor(&self) -> f32 {
+        match self.rule {
+            Rule::Kl | Rule::Multiplicative => FLOOR,
+            Rule::Hals => 0.0,
+            Rule::LeastSquares => f32::MIN,
+        }
+    }
+
+    pub fn has_penalties(&self) -> bool {
+        self.l1 > 0.0 || self.l2 > 0.0
+    }
+
+    /// Whether the objective is more than the loss.
+    pub fn is_regularized(&self) -> bool {
+        self.has_penalties() || self.smoothing > 0.0
+    }
+}
+
+/// Everything that a run needs in order to go on.
+#[derive(Clone, Debug)]
+pub(crate) struct State {
+    /// Rows × rank, with unit columns.
+    pub factors: Vec<Array2<f32>>,
+    pub weights: Vec<f32>,
+    /// Order × rank: how each weight is shared among the modes. Penalties apply to the factors
+    /// times these. Without penalties they are not kept up.
+    pub scales: Array2<f32>,
+    /// The factors' Gram matrices. If there are none, the backend works them out.
+    pub grams: Vec<Array2<f32>>,
+    /// Each free mode's last update before momentum. There are none at the start.
+    pub previous: Vec<Array2<f32>>,
+}
+
+/// What a sparse pass is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pass {
+    /// Only the sums.
+    Sums,
+    /// The sums, and what [`Backend::measure`] needs.
+    Measured,
+    /// As `Measured`, but never from the half-precision mirror.
+    Exact,
+}
+
+/// The parts of the objective that depend on the model, in the problem's scaled units.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Measure {
+    /// Σ x·ln(x/m) + Σ m under KL, and ½‖M‖² − ⟨X, M⟩ otherwise.
+    pub loss: f64,
+    /// l1·Σ|a| + ½·l2·Σa² − smoothing·Σ ln u over the free modes, if it was asked for.
+    pub penalty: f64,
+}
+
+/// A device that holds one tensor and one model. Operations may be queued; those that return
+/// data wait for it.
+pub(crate) trait Backend: Send {
+    /// Replaces the model, and forgets all measures.
+    fn load(&mut self, state: &State) -> Result<()>;
+
+    /// Changes the penalties of the setup.
+    fn set_penalties(&mut self, l1: f32, l2: f32);
+
+    /// Reads the model back. Only a `resumable` state has Gram matrices and previous updates.
+    fn state(&mut self, resumable: bool) -> Result<State>;
+
+    /// Sums over each row's entries, with p the product of the entry's rows in the other modes:
+    /// Σ x·p (MTTKRP), or under KL Σ x·(b∘p)/(b·p), with b the row itself times the weights.
+    fn sparse_pass(&mut self, mode: usize, pass: Pass) -> Result<()>;
+
+    /// Reads back the result of the last sparse pass, which was over `mode`.
+    fn sums(&mut self, mode: usize) -> Result<Array2<f32>>;
+
+    /// Reads back H for `mode`, with the L2 penalty on its diagonal.
+    fn system(&mut self, mode: usize) -> Result<Array2<f32>>;
+
+    /// Applies the rule to every row, moves on by `momentum` times the change since the previous
+    /// update, and takes the new rows' column sums (KL) or Gram matrix.
+    fn update_rows(&mut self, mode: usize, momentum: f32, inverse: Option<&Array2<f32>>) -> Result<()>;
+
+    /// Moves the scale of the new rows' columns into the weights.
+    fn normalize(&mut self, mode: usize) -> Result<()>;
+
+    /// Adds the model's objective to the list of measures. Under KL it follows a measured pass;
+    /// otherwise the sums must be those of `mode`.
+    fn measure(&mut self, mode: usize, with_penalty: bool) -> Result<()>;
+
+    /// Starts all queued work, and waits only for the first `count` measures.
+    fn measures(&mut self, count: usize) -> Result<&[Measure]>;
+
+    /// Waits for all queued work.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,228 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use polyad::{Device, DeviceKind, Fit, Loss, Precision, ReadOptions, Solver, Tensor, Timings, Workload};
+use serde::Serialize;
+use serde_json::json;
+
+use super::print::{self, Console};
+use super::shared::{GpuArgs, Input};
+
+/// Time this machine's devices, and check the results
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  polyad bench
+  polyad bench --workload zipf,uniform --rank 32,128 --device gpu
+  polyad bench svo.tsv.gz --rank 300 --method kl,als")]
+pub struct Args {
+    /// Your own tensor, in place of a workload
+    #[arg(value_name = "INPUT", conflicts_with = "workload")]
+    paths: Vec<PathBuf>,
+    /// Seeded random tensors [default: one sized for each device]
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(Workload::NAMES))]
+    workload: Vec<String>,
+    /// The ranks to time
+    #[arg(long, short, value_delimiter = ',', default_value = "32,128", value_name = "N")]
+    rank: Vec<usize>,
+    /// The solvers to time [default: kl,hals; als for signed data]
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    method: Vec<Method>,
+    /// The precisions to time
+    #[arg(long, value_delimiter = ',', default_value = "f32,mixed", ignore_case = true)]
+    precision: Vec<Precision>,
+    /// The devices to time [default: every hardware GPU, and the CPU]
+    #[arg(long, value_delimiter = ',')]
+    device: Vec<String>,
+    #[command(flatten)]
+    gpu: GpuArgs,
+    #[command(flatten)]
+    options: ReadOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Method {
+    /// Multiplicative updates under the KL loss
+    Kl,
+    /// Multiplicative updates under the Frobenius loss
+    Mu,
+    /// Hierarchical alternating least squares
+    Hals,
+    /// Alternating least squares
+    Als,
+}
+
+impl Method {
+    fn fit(self, rank: usize) -> Fit {
+        match self {
+            Self::Kl => Fit::ntf(rank).solver(Solver::Mu),
+            Self::Mu => Fit::ntf(rank).loss(Loss::Frobenius).solver(Solver::Mu),
+            Self::Hals => Fit::ntf(rank).loss(Loss::Frobenius).solver(Solver::Hals),
+            Self::Als => Fit::parafac(rank).solver(Solver::Als),
+        }
+    }
+}
+
+/// How long each measurement is repeated.
+const DURATION: Duration = Duration::from_millis(300);
+
+#[derive(Serialize)]
+struct Measured {
+    device: String,
+    /// In bytes per second.
+    bandwidth: f64,
+    workload: String,
+    nonzeros: usize,
+    rank: usize,
+    method: Method,
+    precision: Precision,
+    /// The entries over the time of an iteration.
+    entries_per_second: f64,
+    /// The sparse pass's bytes per second over `bandwidth`. Caches can lift it above 1.
+    bandwidth_share: f64,
+    #[serde(flatten)]
+    timings: Timings,
+}
+
+impl Args {
+    pub fn run(self, console: &Console) -> Result<()> {
+        self.rank.iter().try_for_each(|&rank| Fit::ntf(rank).check())?;
+        let input = Input { paths: self.paths.clone(), options: self.options.clone() };
+        let own = self
+            .paths
+            .first()
+            .map(|path| input.read(console).map(|(tensor, _)| (path.display().to_string(), tensor)))
+            .transpose()?;
+        let (mut results, mut text) = (Vec::new(), String::new());
+        for device in self.devices(console)? {
+            let (first, bandwidth) = (results.len(), device.bandwidth()?);
+            let is_fast = matches!(device.kind(), DeviceKind::Gpu | DeviceKind::Cpu);
+            let workloads = if self.workload.is_empty() {
+                vec![Workload::sized_for(is_fast).to_owned()]
+            } else {
+                self.workload.clone()
+            };
+            let generated = workloads
+                .into_iter()
+                .filter_map(|name| Some(Workload::named(&name)?.generate(0).map(|tensor| (name, tensor))));
+            for workload in own.clone().map(Ok).into_iter().chain(generated.take(if own.is_some() {
+                0
+            } else {
+                usize::MAX
+            })) {
+                let (name, tensor) = workload?;
+                self.measure(&device, bandwidth, &name, &tensor, &mut results, console)?;
+            }
+            text += &format!(
+                "{device}: memory bandwidth {:.0} GB/s\n\n{}\n",
+                bandwidth / 1e9,
+                table(&results[first..])
+            );
+        }
+        text += "Times are milliseconds, over all modes. Bandwidth is the sparse pass's share of the memory's;\n\
+                 caches can lift it past 100%. The error is that pass's largest against the f64 reference.";
+        let printed = console.result(|| json!({ "results": results }), || text);
+        results
+            .iter()
+            .try_for_each(|result| super::verify::ensure_passed(&result.timings.verdict))
+            .and(printed)
+    }
+
+    fn devices(&self, console: &Console) -> Result<Vec<Device>> {
+        let mut names = self.device.clone();
+        if names.is_empty() {
+            let fast = polyad::devices()
+                .into_iter()
+                .take_while(|device| matches!(device.kind, DeviceKind::Gpu | DeviceKind::Cpu));
+            names = (0..fast.count()).map(|number| number.to_string()).collect();
+        }
+        names.iter().map(|name| self.gpu.open(name, console)).collect()
+    }
+
+    fn measure(
+        &self,
+        device: &Device,
+        bandwidth: f64,
+        workload: &str,
+        tensor: &Tensor,
+        results: &mut Vec<Measured>,
+        console: &Console,
+    ) -> Result<()> {
+        let usual: &[Method] =
+            if tensor.summary().smallest < 0.0 { &[Method::Als] } else { &[Method::Kl, Method::Hals] };
+        let busy = console.busy("timing");
+        for &rank in &self.rank {
+            for &method in if self.method.is_empty() { usual } else { &self.method } {
+                for &precision in &self.precision {
+                    busy.set_message(format!(
+                        "timing {workload}, rank {rank}, {} on {device}",
+                        print::name(method)
+                    ));
+                    let timings = method
+                        .fit(rank)
+                        .precision(precision)
+                        .device(device.clone())
+                        .bench(tensor, DURATION)?;
+                    results.push(Measured {
+                        device: device.info().name,
+                        bandwidth,
+                        workload: workload.into(),
+                        nonzeros: tensor.nonzeros(),
+                        rank,
+                        method,
+                        precision,
+                        entries_per_second: tensor.nonzeros() as f64 / timings.iteration,
+                        bandwidth_share: timings.pass_bytes / timings.kernels[0].seconds / bandwidth,
+                        timings,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn table(results: &[Measured]) -> String {
+    let header = [
+        "workload",
+        "rank",
+        "method",
+        "precision",
+        "pass",
+        "update",
+        "normalize",
+        "iteration",
+        "M entries/s",
+        "bandwidth",
+        "error",
+    ];
+    let row = |result: &Measured| {
+        let Timings { kernels, iteration, verdict, .. } = &result.timings;
+        let error = verdict.checks.iter().map(|check| check.error).fold(0.0, f64::max);
+        let mut row = vec![
+            result.workload.clone(),
+            result.rank.to_string(),
+            print::name(result.method),
+            print::name(result.precision),
+        ];
+        row.extend(
+            kernels
+                .iter()
+                .map(|kernel| kernel.seconds)
+                .chain([*iteration])
+                .map(|seconds| format!("{:.2}", seconds * 1e3)),
+        );
+        row.extend([
+            format!("{:.0}", result.entries_per_second / 1e6),
+            format!("{:.0}%", result.bandwidth_share * 100.0),
+        ]);
+        row.push(format!("{error:.0e} {}", if verdict.passed() { "ok" } else { "FAILED" }));
+        row
+    };
+    print::table(
+        "<><<>>>>>>>",
+        std::iter::once(header.map(String::from).to_vec()).chain(results.iter().map(row)),
+    )
+}

@@ -1,0 +1,43 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use polyad::{ExportFormat, Model};
+use serde_json::json;
+
+use super::print::{self, Console};
+use super::shared;
+
+/// Write a model for other programs
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  polyad export svo.safetensors --to npy -o arrays
+  polyad export svo.safetensors --to tsv --mode verb -o verbs.tsv
+  polyad export svo.safetensors --to word2vec --mode object -o objects.txt")]
+pub struct Args {
+    /// A file written by `polyad fit`
+    model: PathBuf,
+    /// The format
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    to: ExportFormat,
+    /// Write this mode's factor alone, as one file [default: all, or the first for word2vec]
+    #[arg(long)]
+    mode: Option<String>,
+    /// The file or folder to write; - is standard output
+    #[arg(long, short, value_name = "PATH")]
+    output: PathBuf,
+}
+
+impl Args {
+    pub fn run(self, console: &Console) -> Result<()> {
+        if self.output.is_file() {
+            shared::check_output(&self.output, std::slice::from_ref(&self.model))?;
+        }
+        let model = Model::load(&self.model)?;
+        let mode = self.mode.as_deref().map(|mode| model.find_mode(mode)).transpose()?;
+        let files = shared::names(&model.export(self.to, mode, &self.output)?);
+        if shared::is_standard_output(&self.output) {
+            return Ok(());
+        }
+        console.result(|| json!({ "files": files }), || print::facts([("wrote", files.join(", "))]))
+    }
+}

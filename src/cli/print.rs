@@ -1,0 +1,120 @@
+//! Results go to standard output; progress and notes go to standard error.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use unicode_width::UnicodeWidthStr;
+
+pub struct Console {
+    pub json: bool,
+    quiet: bool,
+}
+
+impl Console {
+    pub fn new(json: bool, quiet: bool) -> Self {
+        Self { json, quiet }
+    }
+
+    /// Prints a command's result in the form that was asked for.
+    pub fn result(
+        &self,
+        json: impl FnOnce() -> serde_json::Value,
+        text: impl FnOnce() -> String,
+    ) -> anyhow::Result<()> {
+        let result = if self.json { json().to_string() } else { text() };
+        Ok(writeln!(io::stdout().lock(), "{}", result.trim_end()).map_err(polyad::Error::from)?)
+    }
+
+    pub fn note(&self, note: &str) {
+        if !self.quiet {
+            // With standard error closed there is nowhere left to complain.
+            let _ = writeln!(io::stderr(), "{}", printable(note));
+        }
+    }
+
+    pub fn error(&self, error: &str, help: Option<&str>) {
+        let help = help.map(|help| format!("\n  help: {}", printable(help))).unwrap_or_default();
+        let _ = writeln!(io::stderr(), "error: {}{help}", printable(error));
+    }
+
+    /// Shows that something of unknown length is going on, on a terminal, until it is dropped.
+    pub fn busy(&self, message: &'static str) -> ProgressBar {
+        let bar = if self.quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
+        let bar = bar
+            .with_style(style("{spinner} {msg} {elapsed}"))
+            .with_message(message)
+            .with_finish(ProgressFinish::AndClear);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        bar
+    }
+}
+
+pub fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
+}
+
+/// Users' text stays text: nothing in it may steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+/// 1,234,567.
+pub fn count(number: usize) -> String {
+    indicatif::HumanCount(number as u64).to_string()
+}
+
+/// A count with its noun, which is given in the singular and the plural.
+pub fn counted(number: usize, one: &str, many: &str) -> String {
+    format!("{} {}", count(number), if number == 1 { one } else { many })
+}
+
+/// Six significant digits, or all of a large number's.
+pub fn number(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        size @ 1e5..1e15 => format!("{}{}", if value < 0.0 { "-" } else { "" }, count(size.round() as usize)),
+        size @ 1e-3..1e5 => {
+            let text = format!("{value:.*}", (5 - size.log10().floor() as i32) as usize);
+            text.trim_end_matches('0').trim_end_matches('.').into()
+        }
+        _ => format!("{value:.3e}"),
+    }
+}
+
+/// `3,780 verb × 16,700 subject`.
+pub fn shape(modes: &[polyad::Mode]) -> String {
+    modes.iter().map(|mode| format!("{} {}", count(mode.len()), mode.name())).collect::<Vec<_>>().join(" × ")
+}
+
+/// The name by which an option's value is given.
+pub fn name(value: impl clap::ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+/// Lines up cells in columns. `alignment` has `<` or `>` for each.
+pub fn table<R: AsRef<[String]>>(alignment: &str, rows: impl IntoIterator<Item = R>) -> String {
+    let rows: Vec<Vec<String>> =
+        rows.into_iter().map(|row| row.as_ref().iter().map(|cell| printable(cell)).collect()).collect();
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..alignment.len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let padded = row.iter().zip(&widths).zip(alignment.chars()).map(|((cell, width), side)| {
+            let padding = " ".repeat(width - cell.width());
+            if side == '>' { padding + cell } else { cell.clone() + &padding }
+        });
+        padded.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Facts, each after its name.
+pub fn facts(facts: impl IntoIterator<Item = (&'static str, String)>) -> String {
+    table("<<", facts.into_iter().map(|(name, fact)| [name.to_owned(), fact]))
+}

@@ -1,0 +1,194 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use polyad::{Kind, Loss, Model, Stop};
+use serde_json::{Value, json};
+
+use super::print::{self, Console};
+use super::shared::merged;
+
+/// Print a model's components as ranked labels
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  polyad show svo.safetensors
+  polyad show svo.safetensors --top 15 --components 5")]
+pub struct Args {
+    /// A file written by `polyad fit`
+    model: PathBuf,
+    /// The labels to print for each mode of a component
+    #[arg(long, default_value_t = TOP, value_name = "N")]
+    top: usize,
+    /// Print only the heaviest components [default: all]
+    #[arg(long, value_name = "N")]
+    components: Option<usize>,
+}
+
+const TOP: usize = 8;
+
+impl Args {
+    pub fn run(self, console: &Console) -> Result<()> {
+        let model = Model::load(&self.model)?;
+        let view = View::new(&model, self.top, self.components.unwrap_or(usize::MAX));
+        console.result(
+            || {
+                let (names, shape): (Vec<_>, Vec<_>) =
+                    model.modes().iter().map(|mode| (mode.name(), mode.len())).unzip();
+                merged([
+                    json!({ "shape": shape, "modes": names, "components": view.json() }),
+                    training_json(&model),
+                ])
+            },
+            || {
+                print::facts(
+                    [("tensor", print::shape(model.modes()))].into_iter().chain(training_facts(&model)),
+                ) + &view.text()
+            },
+        )
+    }
+}
+
+pub fn leading_components(model: &Model) -> String {
+    let view = View::new(model, TOP, 12);
+    let rest = model.live_components() - view.count;
+    let hint = format!("\n… and {rest} more. Write the model with -o, and `polyad show` prints them all.");
+    view.text() + if rest > 0 { &hint } else { "" }
+}
+
+struct View<'a> {
+    model: &'a Model,
+    /// By mode, then by component.
+    tops: Vec<Vec<Vec<(usize, f32)>>>,
+    count: usize,
+}
+
+impl<'a> View<'a> {
+    fn new(model: &'a Model, top: usize, components: usize) -> Self {
+        Self {
+            model,
+            tops: (0..model.order()).map(|mode| model.top_rows(mode, top)).collect(),
+            count: components.min(model.live_components()),
+        }
+    }
+
+    fn text(&self) -> String {
+        let (model, total) = (self.model, self.model.weights().iter().copied().map(f64::from).sum::<f64>());
+        let component = |r: usize| {
+            let weight = f64::from(model.weights()[r]);
+            let share = if model.kind() == Kind::Ntf {
+                format!(" ({:.1}%)", 100.0 * weight / total)
+            } else {
+                String::new()
+            };
+            let stability = model
+                .training()
+                .stability
+                .get(r)
+                .map(|stability| format!(", stability {stability:.2}"))
+                .unwrap_or_default();
+            let rows = model.modes().iter().zip(&self.tops).map(|(mode, tops)| {
+                // Labels too light to show in two decimals of the heaviest are noise.
+                let visible = tops[r].iter().take_while(|(_, cell)| cell.abs() >= 0.005 * tops[r][0].1.abs());
+                let labels: Vec<String> =
+                    visible.map(|&(row, cell)| format!("{} {}", mode.label(row), loading(cell))).collect();
+                [format!("  {}", mode.name()), labels.join(", ")]
+            });
+            format!(
+                "\ncomponent {}, weight {}{share}{stability}\n{}",
+                r + 1,
+                print::number(weight),
+                print::table("<<", rows)
+            )
+        };
+        (0..self.count).map(component).collect()
+    }
+
+    fn json(&self) -> Value {
+        let component = |r: usize| {
+            let modes = self.model.modes().iter().zip(&self.tops).map(|(mode, tops)| {
+                let top: Value = tops[r]
+                    .iter()
+                    .map(|&(row, cell)| json!({ "label": mode.label(row), "value": cell }))
+                    .collect();
+                json!({ "mode": mode.name(), "top": top })
+            });
+            let (weight, stability) = (self.model.weights()[r], self.model.training().stability.get(r));
+            json!({ "component": r + 1, "weight": weight, "stability": stability, "modes": modes.collect::<Value>() })
+        };
+        (0..self.count).map(component).collect()
+    }
+}
+
+/// `.21`, and `.004` where two decimals would show nothing.
+fn loading(cell: f32) -> String {
+    let decimals = (-cell.abs().log10()).ceil().clamp(2.0, 9.0) as usize;
+    format!("{cell:.decimals$}").replacen("0.", ".", 1)
+}
+
+pub fn training_facts(model: &Model) -> Vec<(&'static str, String)> {
+    let (training, dead) = (model.training(), model.rank() - model.live_components());
+    let options = &training.options;
+    let mut parts = vec![
+        print::name(options.model),
+        format!("rank {}", model.rank()),
+        format!("{} loss", print::name(options.loss)),
+    ];
+    parts.push(format!("solver {}", print::name(options.solver)));
+    let penalties = [("smoothing", options.smoothing), ("l1", options.l1), ("l2", options.l2)];
+    parts.extend(
+        penalties
+            .into_iter()
+            .filter(|&(_, value)| value > 0.0)
+            .map(|(name, value)| format!("{name} {value}")),
+    );
+    parts.extend((options.precision == polyad::Precision::Mixed).then(|| "mixed precision".into()));
+    parts.extend(
+        options.fixed.iter().filter_map(|&mode| Some(format!("{} fixed", model.modes().get(mode)?.name()))),
+    );
+    parts.extend((dead > 0).then(|| print::counted(dead, "dead component", "dead components")));
+
+    let iterations = print::counted(training.history.len(), "iteration", "iterations");
+    let stop = match training.stop {
+        Stop::Converged => format!("converged after {iterations}"),
+        Stop::IterationLimit => format!("reached the limit of {iterations}"),
+    };
+    let trivial = if options.loss == Loss::Kl { "the best model of rank 1" } else { "the zero model" };
+    let loss = format!(
+        "{}, a gain of {} over {trivial}",
+        print::number(training.loss),
+        print::number(training.gain)
+    );
+    let mut facts = vec![("model", parts.join(", ")), ("stop", stop), ("loss", loss)];
+    if !training.restarts.is_empty() {
+        let run = |run: &polyad::Restart| {
+            format!(
+                "seed {}: loss {}, factor match score {:.3}",
+                run.seed,
+                print::number(run.loss),
+                run.score
+            )
+        };
+        facts.extend(
+            training
+                .restarts
+                .iter()
+                .enumerate()
+                .map(|(at, restart)| (if at == 0 { "restarts" } else { "" }, run(restart))),
+        );
+    }
+    facts
+}
+
+pub fn training_json(model: &Model) -> Value {
+    let training = model.training();
+    json!({
+        "rank": model.rank(),
+        "iterations": training.history.len(),
+        "stop": training.stop,
+        "loss": training.loss,
+        "gain": training.gain,
+        "dead": model.rank() - model.live_components(),
+        "options": training.options,
+        "restarts": training.restarts,
+        "stability": training.stability,
+    })
+}

@@ -1,0 +1,66 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use polyad::Model;
+use serde_json::{Value, json};
+
+use super::print::{self, Console};
+use super::shared::{self, DeviceArgs, Input};
+
+/// Fold new labels of one mode into a fitted model
+///
+/// Gives a factor row for each label of that mode in the input, with the other modes held fixed.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  polyad transform svo.safetensors new-triples.tsv --mode verb
+  polyad transform topics.safetensors new-documents.tsv -o rows.tsv")]
+pub struct Args {
+    /// A file written by `polyad fit`
+    model: PathBuf,
+    /// The mode to fold in [default: the one with the most entries under new labels, else the first]
+    #[arg(long)]
+    mode: Option<String>,
+    /// The table of rows to write; - is standard output
+    #[arg(long, short, default_value = "-")]
+    output: PathBuf,
+    #[command(flatten)]
+    device: DeviceArgs,
+    #[command(flatten)]
+    input: Input,
+}
+
+impl Args {
+    pub fn run(self, console: &Console) -> Result<()> {
+        shared::check_output(
+            &self.output,
+            &[&self.input.paths[..], std::slice::from_ref(&self.model)].concat(),
+        )?;
+        let model = Model::load(&self.model)?;
+        let mode = self.mode.as_deref().map(|mode| model.find_mode(mode)).transpose()?;
+        let (tensor, device) = self.input.read_and_open(&self.device, console)?;
+        let mode = mode.map_or_else(|| model.newest_mode(&tensor), Ok)?;
+        let busy = console.busy("folding in");
+        let folded = model.transform(&tensor, mode, &device)?;
+        drop(busy);
+
+        console.note(&format!(
+            "folded in {} of {}",
+            print::counted(folded.mode.len(), "label", "labels"),
+            model.modes()[mode].name()
+        ));
+        if folded.skipped > 0 {
+            let skipped = print::counted(folded.skipped, "entry", "entries");
+            console
+                .note(&format!("note: left out {skipped} with a label in another mode that the model lacks"));
+        }
+        if !(console.json && shared::is_standard_output(&self.output)) {
+            folded.write(&self.output)?;
+        }
+        if !console.json {
+            return Ok(());
+        }
+        let labels: Value = (0..folded.mode.len()).map(|row| folded.mode.label(row)).collect();
+        let rows: Value = folded.rows.rows().into_iter().map(|row| row.to_vec()).collect();
+        console.result(|| json!({ "mode": model.modes()[mode].name(), "labels": labels, "rows": rows, "skipped": folded.skipped }), String::new)
+    }
+}

@@ -1,0 +1,284 @@
+//! Gathers the entries of one or more files into one tensor.
+
+use std::path::{Path, PathBuf};
+
+use super::ReadOptions;
+use super::columns::{Columns, Row};
+use crate::limits::{MAX_ORDER, ensure_order};
+use crate::pages::Space;
+use crate::tensor::{Batches, Builder, Mode, Tensor, indexed_modes, matching_order};
+use crate::{Error, Place, Result};
+
+/// A negative value, with its line if the format has lines.
+type Negative = Option<(f64, Option<u64>)>;
+
+/// What one thread has read of labelled tables.
+pub(super) struct LabelWorker {
+    builder: Builder,
+    negative: Negative,
+}
+
+impl LabelWorker {
+    #[inline]
+    pub fn push(&mut self, columns: &Columns, row: Row, line: impl Fn() -> u64) -> Result<()> {
+        let value = columns.push(row, &mut self.builder).map_err(|error| error.on_line(line()))?;
+        if value < 0.0 && self.negative.is_none() {
+            self.negative = Some((value, Some(line())));
+        }
+        Ok(())
+    }
+}
+
+/// What one thread has read of one file of indices, still in that file's base.
+pub(super) struct IndexWorker {
+    batches: Batches,
+    /// Zeros included.
+    pub entries: u64,
+    /// The line of the first index 0.
+    zero: Option<u64>,
+    /// Each mode's largest index, with its line.
+    largest: [(u32, u64); MAX_ORDER],
+    negative: Negative,
+}
+
+impl IndexWorker {
+    /// `line` is 0 for a format that has no lines.
+    #[inline]
+    pub fn push(&mut self, index: &[u32], value: f64, line: u64) -> Result<()> {
+        for (&at, largest) in index.iter().zip(&mut self.largest) {
+            if at > largest.0 {
+                *largest = (at, line);
+            } else if at == 0 {
+                self.zero.get_or_insert(line);
+            }
+        }
+        if value < 0.0 {
+            self.negative.get_or_insert((value, Some(line).filter(|&line| line > 0)));
+        }
+        self.entries += 1;
+        self.batches.push(index, value)
+    }
+}
+
+/// One file of indices.
+struct Indexed {
+    path: PathBuf,
+    file: usize,
+    order: usize,
+    shape: Option<Vec<usize>>,
+    /// `None` where the content must tell.
+    base: Option<u32>,
+    workers: Vec<IndexWorker>,
+}
+
+pub(super) struct Collector<'a> {
+    options: &'a ReadOptions,
+    space: Space,
+    path: PathBuf,
+    files: usize,
+    /// Of the first file, and its modes' names once a header has given them.
+    order: Option<usize>,
+    names: Option<Vec<String>>,
+    labelled: Vec<LabelWorker>,
+    indexed: Vec<Indexed>,
+    prepared: Option<Tensor>,
+    negative: Option<(f64, Place)>,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(options: &'a ReadOptions) -> Self {
+        let space = options.scratch.as_deref().map_or(Space::Memory, Space::spilling_to);
+        let (labelled, indexed) = (Vec::new(), Vec::new());
+        Self {
+            options,
+            space,
+            path: PathBuf::new(),
+            files: 0,
+            order: None,
+            names: None,
+            labelled,
+            indexed,
+            prepared: None,
+            negative: None,
+        }
+    }
+
+    pub fn begin(&mut self, path: &Path) {
+        (self.path, self.files) = (path.to_owned(), self.files + 1);
+    }
+
+    /// Refuses a file that cannot be part of the same tensor as those before it.
+    fn admit(&mut self, order: usize, is_labelled: bool) -> Result<()> {
+        ensure_order(order)?;
+        let earlier = *self.order.get_or_insert(order);
+        if self.prepared.is_some() {
+            Err(Error::data("a prepared file cannot be joined with others"))
+        } else if earlier != order {
+            Err(Error::data(format!("it has {order} modes, but the files before it have {earlier}")))
+        } else if if is_labelled { !self.indexed.is_empty() } else { !self.labelled.is_empty() } {
+            Err(Error::data("files of labels and files of indices cannot be joined")
+                .with_help("pass --labels to read indices as labels"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn note_negative(&mut self, negatives: impl Iterator<Item = Negative>) {
+        if let Some((value, line)) = negatives.flatten().min_by_key(|negative| negative.1) {
+            self.negative.get_or_insert((value, Place { path: self.path.clone(), line }));
+        }
+    }
+
+    /// Has `read` fill the workers, with the columns in the order of the earlier files' headers.
+    pub fn collect_labels(
+        &mut self,
+        mut columns: Columns,
+        read: impl FnOnce(&Columns, &mut [LabelWorker]) -> Result<()>,
+    ) -> Result<()> {
+        let order = columns.modes.len();
+        self.admit(order, true)?;
+        match (&self.names, columns.mode_names()) {
+            (Some(earlier), Some(names)) if self.options.modes.is_empty() => {
+                let positions = matching_order(earlier, &names).ok_or_else(|| {
+                    Error::ambiguous(format!(
+                        "its modes are {}, but those of the files before it are {}",
+                        names.join(", "),
+                        earlier.join(", ")
+                    ))
+                    .with_help("to join the columns by position, give their numbers to --modes")
+                })?;
+                columns.modes = positions.into_iter().map(|position| columns.modes[position]).collect();
+            }
+            (None, names) => self.names = names,
+            _ => {}
+        }
+        let worker = || LabelWorker { builder: Builder::new(order, self.space.clone()), negative: None };
+        self.labelled.resize_with(rayon::current_num_threads(), worker);
+        read(&columns, &mut self.labelled)?;
+        let negatives: Vec<Negative> =
+            self.labelled.iter_mut().map(|worker| worker.negative.take()).collect();
+        self.note_negative(negatives.into_iter());
+        Ok(())
+    }
+
+    /// Has `read` fill the workers, and gives the number of entries that they took.
+    pub fn collect_indices(
+        &mut self,
+        order: usize,
+        shape: Option<Vec<usize>>,
+        base: Option<u32>,
+        read: impl FnOnce(&mut [IndexWorker]) -> Result<()>,
+    ) -> Result<u64> {
+        self.admit(order, false)?;
+        shape.as_deref().map(indexed_modes).transpose()?;
+        let worker = |_| IndexWorker {
+            batches: Batches::new(order, self.space.clone()),
+            entries: 0,
+            zero: None,
+            largest: Default::default(),
+            negative: None,
+        };
+        let mut workers: Vec<IndexWorker> = (0..rayon::current_num_threads()).map(worker).collect();
+        read(&mut workers)?;
+        self.note_negative(workers.iter().map(|worker| worker.negative));
+        let entries = workers.iter().map(|worker| worker.entries).sum();
+        self.indexed.push(Indexed {
+            path: self.path.clone(),
+            file: self.files - 1,
+            order,
+            shape,
+            base,
+            workers,
+        });
+        Ok(entries)
+    }
+
+    /// For a format whose modes are not columns, and which one thread reads, counting from 0.
+    pub fn collect_array(
+        &mut self,
+        shape: Vec<usize>,
+        read: impl FnOnce(&mut IndexWorker) -> Result<()>,
+    ) -> Result<()> {
+        self.refuse_columns()?;
+        self.collect_indices(shape.len(), Some(shape), Some(0), |workers| read(&mut workers[0])).map(drop)
+    }
+
+    pub fn refuse_columns(&self) -> Result<()> {
+        if !self.options.modes.is_empty() || self.options.value.is_some() || self.options.labels {
+            let help = "`polyad convert --select` picks or reorders the modes of any file";
+            return Err(Error::options("--modes, --value and --labels apply to tables and .tns files only")
+                .with_help(help));
+        }
+        Ok(())
+    }
+
+    pub fn take_prepared(&mut self, tensor: Tensor) -> Result<()> {
+        self.refuse_columns()?;
+        if self.files > 1 {
+            return Err(Error::data("a prepared file cannot be joined with others"));
+        }
+        self.prepared = Some(tensor);
+        Ok(())
+    }
+
+    /// The tensor, and for each file what only the whole input could settle.
+    pub fn finish(self) -> Result<(Tensor, Vec<String>)> {
+        let mut notes = vec![String::new(); self.files];
+        let tensor = match (self.prepared, self.order) {
+            (Some(tensor), _) => return Ok((tensor, notes)),
+            (None, None) => return Err(Error::options("no file was named")),
+            (None, Some(order)) if self.indexed.is_empty() => {
+                let names = self.names.unwrap_or_else(|| (0..order).map(Mode::default_name).collect());
+                Builder::finish(self.labelled.into_iter().map(|worker| worker.builder).collect(), names)?
+            }
+            (None, Some(order)) => join_indexed(self.indexed, order, &mut notes)?,
+        };
+        Ok((tensor.with_first_negative(self.negative), notes))
+    }
+}
+
+fn join_indexed(files: Vec<Indexed>, order: usize, notes: &mut [String]) -> Result<Tensor> {
+    let first_zero = |file: &Indexed| file.workers.iter().filter_map(|worker| worker.zero).min();
+    // One part of a 0-based tensor may well lack an index 0.
+    let common_base = u32::from(!files.iter().any(|file| file.base.is_none() && first_zero(file).is_some()));
+    let (mut shape, mut collected) = (vec![1; order], Vec::new());
+    for file in files {
+        let base = file.base.unwrap_or(common_base);
+        let place =
+            |line: u64| Some(Place { path: file.path.clone(), line: Some(line).filter(|&line| line > 0) });
+        if let Some(line) = first_zero(&file).filter(|_| base == 1) {
+            return Err(Error::data("there is an index 0, but indices start at 1")
+                .at(place(line))
+                .with_help("if they start at 0, pass --index-base 0"));
+        }
+        for mode in 0..file.order {
+            let (largest, line) = file
+                .workers
+                .iter()
+                .map(|worker| worker.largest[mode])
+                .max_by_key(|&(at, line)| (at, !line))
+                .unwrap_or_default();
+            let needed = (largest as usize + 1).saturating_sub(base as usize);
+            let len = file.shape.as_ref().map_or(needed, |shape| shape[mode]);
+            if needed > len.max(1) || len == 0 && file.workers.iter().any(|worker| worker.entries > 0) {
+                let cause = format!(
+                    "the index {largest} lies outside mode {}, which has {len} rows counted from {base}",
+                    mode + 1
+                );
+                return Err(Error::data(cause).at(place(line)));
+            }
+            shape[mode] = shape[mode].max(len);
+            indexed_modes(&shape).map_err(|error| error.at(place(line)))?;
+        }
+        if file.base.is_none() {
+            notes[file.file] = format!("; indices from {base}");
+        }
+        for mut worker in file.workers {
+            if base == 1 {
+                worker.batches.renumber(|index| index.iter_mut().for_each(|at| *at -= 1));
+            }
+            collected.push(worker.batches);
+        }
+    }
+    Tensor::assemble(indexed_modes(&shape)?, collected)
+}

@@ -1,0 +1,139 @@
+//! Files in and out, one module per format. `docs/formats.md` is their manual.
+
+mod arrays;
+mod collect;
+mod columns;
+pub(crate) mod container;
+mod coordinates;
+mod dialect;
+mod matrix_market;
+mod number;
+mod numpy;
+pub(crate) mod output;
+mod parquet;
+mod prepared;
+pub(crate) mod source;
+mod table;
+pub(crate) mod text;
+mod toolbox;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+pub use self::output::check_writable;
+pub use self::write::TensorFormat;
+
+use self::collect::Collector;
+use self::source::{Source, Text};
+use crate::tensor::Tensor;
+use crate::{Error, Result};
+
+/// Overrides for what a reader would otherwise work out from a file's content.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Reading the input")]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The columns that are modes, in order, by name or by number from 1
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    pub modes: Vec<String>,
+    /// The column of values, by name or number, or `none` to count each row as 1
+    #[arg(long, value_name = "COLUMN")]
+    pub value: Option<String>,
+    /// Whether the table's first row names its columns
+    #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    pub header: Option<bool>,
+    /// What separates cells: a character, `tab` or `space`
+    #[arg(long, value_name = "CHARACTER")]
+    pub separator: Option<String>,
+    /// The decimal mark of the values
+    #[arg(long, value_name = "MARK")]
+    pub decimal: Option<Decimal>,
+    /// The encoding of text that is not UTF-8 and has no byte order mark, such as windows-1252
+    #[arg(long)]
+    pub encoding: Option<String>,
+    /// Where the indices of a .tns file start
+    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u32).range(0..=1))]
+    pub index_base: Option<u32>,
+    /// Read the indices of a .tns file as labels, so that gaps between them cost nothing
+    #[arg(long)]
+    pub labels: bool,
+    /// A folder that the entries may spill to, for a tensor that is larger than memory.
+    #[arg(skip)]
+    pub scratch: Option<PathBuf>,
+}
+
+/// A decimal mark. The other of the two may group thousands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Decimal {
+    /// 1,234.5
+    #[value(alias = ".")]
+    Point,
+    /// 1.234,5
+    #[value(alias = ",")]
+    Comma,
+}
+
+/// How one file was read.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Reading {
+    /// The file, as it was named.
+    pub file: String,
+    /// Its format, and each choice that the reader made, in words.
+    pub how: String,
+}
+
+impl Tensor {
+    /// Reads a file in any format, going by its content. `-` is standard input.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        Ok(ReadOptions::default().read(&[path])?.0)
+    }
+}
+
+impl ReadOptions {
+    /// Reads files as one tensor, summing repeated tuples, and says how each was read.
+    pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<(Tensor, Vec<Reading>)> {
+        let (mut collector, mut readings) = (Collector::new(self), Vec::new());
+        let mut name = Path::new("");
+        for path in paths.iter().map(AsRef::as_ref) {
+            name = source::display_name(path);
+            collector.begin(name);
+            let how = self.read_file(path, &mut collector).map_err(|error| error.in_file(name))?;
+            readings.push(Reading { file: name.display().to_string(), how });
+        }
+        let (tensor, notes) =
+            collector.finish().map_err(|error| if paths.len() == 1 { error.in_file(name) } else { error })?;
+        readings.iter_mut().zip(notes).for_each(|(reading, note)| reading.how += &note);
+        Ok((tensor, readings))
+    }
+
+    fn read_file(&self, path: &Path, collector: &mut Collector) -> Result<String> {
+        let source = Source::open(path)?;
+        let packing = source.packing();
+        let how = match source.head() {
+            [b'P', b'A', b'R', b'1', 0x15 | 0x19, ..] => parquet::read(source, self, collector)?,
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => numpy::read_dense(source, collector)?,
+            [b'P', b'K', 3, 4, ..] => numpy::read_archive(source, collector)?,
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => prepared::read(source, collector)?,
+            _ => {
+                let text = Text::new(source, self.encoding.as_deref())?;
+                let first = text.head()?.split_whitespace().next().map(str::to_lowercase);
+                let how = text.encoding_note();
+                how + &match first.as_deref() {
+                    None => return Err(Error::data("there are no entries: the file is empty")),
+                    Some("%%matrixmarket") => matrix_market::read(text, self, collector)?,
+                    Some("ktensor" | "tensor") if toolbox::is_dense(text.head()?) => {
+                        toolbox::read(text, collector)?
+                    }
+                    _ if coordinates::is_coordinates(text.head()?, path, self) => {
+                        coordinates::read(text, self, collector)?
+                    }
+                    _ => table::read(text, self, collector)?,
+                }
+            }
+        };
+        Ok(packing.to_owned() + &how)
+    }
+}

@@ -1,0 +1,301 @@
+//! A file's bytes, unpacked, and its text, handed to threads in chunks of whole records.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use memchr::{memchr, memchr_iter, memrchr};
+use rayon::prelude::*;
+
+use crate::limits::MAX_LINE_BYTES;
+use crate::pages::Frozen;
+use crate::{Error, Result};
+
+/// How much of a text is looked at to work out its form.
+const HEAD_BYTES: usize = 1 << 18;
+const CHUNK_BYTES: usize = 1 << 20;
+
+type Stream = Box<dyn Read + Send>;
+
+pub(crate) fn display_name(path: &Path) -> &Path {
+    if path == Path::new("-") { Path::new("standard input") } else { path }
+}
+
+pub(crate) struct Source {
+    head: Vec<u8>,
+    rest: Stream,
+    packing: &'static str,
+    /// The file itself, if it is a plain one that can be mapped.
+    plain: Option<File>,
+}
+
+impl Source {
+    pub fn open(path: &Path) -> Result<Self> {
+        if path == Path::new("-") {
+            return Self::unpack(Box::new(io::stdin()), None);
+        }
+        let file = File::open(path).map_err(|error| Error::io(format!("cannot open it: {error}")))?;
+        let metadata = file.metadata()?;
+        if metadata.is_dir() {
+            return Err(Error::io("this is a folder").with_help("name the files in it, as in folder/*.tsv"));
+        }
+        let plain = metadata.is_file().then(|| file.try_clone()).transpose()?;
+        Self::unpack(Box::new(file), plain)
+    }
+
+    fn unpack(stream: Stream, plain: Option<File>) -> Result<Self> {
+        let source = Self::peek(stream, "", plain)?;
+        match source.head[..] {
+            [0x1f, 0x8b, ..] => {
+                Self::peek(Box::new(flate2::read::MultiGzDecoder::new(source.into_stream())), "gzip, ", None)
+            }
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                Self::peek(Box::new(zstd::Decoder::new(source.into_stream())?), "zstd, ", None)
+            }
+            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+                Err(Error::data("it is packed with bzip2 or xz").with_help(
+                    "pipe it in unpacked, naming - as the file; gzip and zstd are read as they are",
+                ))
+            }
+            _ => Ok(source),
+        }
+    }
+
+    fn peek(mut rest: Stream, packing: &'static str, plain: Option<File>) -> Result<Self> {
+        let mut head = Vec::new();
+        rest.by_ref().take(16).read_to_end(&mut head).map_err(cannot_read)?;
+        Ok(Self { head, rest, packing, plain })
+    }
+
+    /// The first few bytes.
+    pub fn head(&self) -> &[u8] {
+        &self.head
+    }
+
+    /// For the start of a description, such as `gzip, `.
+    pub fn packing(&self) -> &'static str {
+        self.packing
+    }
+
+    pub fn into_stream(self) -> impl BufRead + Send {
+        BufReader::with_capacity(1 << 16, Cursor::new(self.head).chain(self.rest))
+    }
+
+    /// All the bytes, for a format that is not read from front to back.
+    pub fn into_bytes(self) -> Result<Frozen<u8>> {
+        if let Some(file) = &self.plain {
+            return Frozen::map(file);
+        }
+        let mut file = tempfile::tempfile()?;
+        io::copy(&mut self.into_stream(), &mut file).map_err(cannot_read)?;
+        Frozen::map(&file)
+    }
+}
+
+pub(crate) fn cannot_read(error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => Error::data("the file is cut off"),
+        io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
+            Error::data(format!("the file is damaged: {error}"))
+        }
+        _ => Error::io(format!("cannot read it: {error}")),
+    }
+}
+
+/// The rest of a text, as UTF-8.
+pub(crate) struct Text {
+    stream: Stream,
+    /// Read from the stream, but not yet handed out.
+    pending: Vec<u8>,
+    is_at_end: bool,
+    /// The line on which `pending` starts.
+    line: u64,
+    /// A carriage return if lines end with that alone.
+    pub newline: u8,
+    transcoded: Option<&'static Encoding>,
+}
+
+impl Text {
+    pub fn new(source: Source, encoding: Option<&str>) -> Result<Self> {
+        let named = |label: &str| {
+            let known = Encoding::for_label_no_replacement(label.as_bytes());
+            known
+                .or_else(|| Encoding::for_label_no_replacement(label.replace(['-', '_'], "").as_bytes()))
+                .ok_or_else(|| {
+                    Error::options(format!("there is no encoding {label:?}"))
+                        .with_help("common ones are windows-1252, iso-8859-2, macintosh and utf-16le")
+                })
+        };
+        let marked = Encoding::for_bom(source.head()).map(|(encoding, _)| encoding);
+        let transcoded = marked.or(encoding.map(named).transpose()?).filter(|&encoding| encoding != UTF_8);
+        let stream = DecodeReaderBytesBuilder::new()
+            .encoding(transcoded)
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(source.into_stream());
+        let mut text = Self {
+            stream: Box::new(stream),
+            pending: Vec::new(),
+            is_at_end: false,
+            line: 1,
+            newline: b'\n',
+            transcoded,
+        };
+        text.fill(HEAD_BYTES)?;
+        while memchr::memchr2(b'\n', b'\r', &text.pending).is_none() && !text.is_at_end {
+            text.fill_more()?;
+        }
+        if memchr(b'\n', &text.pending).is_none() && memchr(b'\r', &text.pending).is_some() {
+            text.newline = b'\r';
+        }
+        Ok(text)
+    }
+
+    fn fill(&mut self, len: usize) -> Result<()> {
+        let wanted = len.saturating_sub(self.pending.len());
+        self.pending.reserve(wanted);
+        let read =
+            self.stream.by_ref().take(wanted as u64).read_to_end(&mut self.pending).map_err(cannot_read)?;
+        self.is_at_end |= read < wanted;
+        Ok(())
+    }
+
+    /// For a record that is not complete yet.
+    fn fill_more(&mut self) -> Result<()> {
+        if self.pending.len() > MAX_LINE_BYTES {
+            let cause = format!(
+                "the line is longer than the limit of {MAX_LINE_BYTES} bytes, or it opens a quote that never closes"
+            );
+            return Err(Error::too_large(cause).on_line(self.line));
+        }
+        self.fill(MAX_LINE_BYTES + 1)
+    }
+
+    pub fn encoding_note(&self) -> String {
+        self.transcoded.map(|encoding| format!("{}, ", encoding.name())).unwrap_or_default()
+    }
+
+    /// The next whole lines, up to a few hundred kilobytes.
+    pub fn head(&self) -> Result<&str> {
+        let end = if self.is_at_end { None } else { self.last_line_end(&self.pending) };
+        decode(&self.pending[..end.unwrap_or(self.pending.len())], self.line, self.newline, self.transcoded)
+    }
+
+    /// Whether [`Text::head`] is all that is left.
+    pub fn is_whole(&self) -> bool {
+        self.is_at_end
+    }
+
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    fn last_line_end(&self, bytes: &[u8]) -> Option<usize> {
+        memrchr(self.newline, bytes).map(|at| at + 1)
+    }
+
+    /// Passes over the first bytes of the head.
+    pub fn skip(&mut self, bytes: usize) -> Result<()> {
+        self.line += memchr_iter(self.newline, &self.pending[..bytes]).count() as u64;
+        self.pending.drain(..bytes);
+        self.fill(HEAD_BYTES)
+    }
+
+    /// Moves the next whole records into `chunk`, and gives their first line.
+    fn next_chunk(
+        &mut self,
+        chunk: &mut Vec<u8>,
+        cut: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Result<Option<u64>> {
+        self.fill(CHUNK_BYTES)?;
+        let end = loop {
+            match if self.is_at_end { Some(self.pending.len()) } else { cut(&self.pending) } {
+                Some(0) => return Ok(None),
+                Some(end) => break end,
+                None => self.fill_more()?,
+            }
+        };
+        chunk.clear();
+        chunk.extend_from_slice(&self.pending[end..]);
+        std::mem::swap(chunk, &mut self.pending);
+        chunk.truncate(end);
+        let first = self.line;
+        self.line += memchr_iter(self.newline, chunk).count() as u64;
+        Ok(Some(first))
+    }
+
+    /// As [`Text::for_each_chunk`], for records of one line each.
+    pub fn for_each_lines<S: Send>(
+        self,
+        states: &mut [S],
+        parse: impl Fn(&mut S, &str, u64) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let newline = self.newline;
+        self.for_each_chunk(states, |bytes| memrchr(newline, bytes).map(|at| at + 1), parse)
+    }
+
+    /// Parses the rest in parallel, one thread per state; with one state, in order. `cut` finds
+    /// the end of the last whole record, and `parse` gets a chunk with its first line's number.
+    /// Of several errors it gives the first in the file.
+    pub fn for_each_chunk<S: Send>(
+        self,
+        states: &mut [S],
+        cut: impl Fn(&[u8]) -> Option<usize> + Sync,
+        parse: impl Fn(&mut S, &str, u64) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (newline, transcoded, shared) = (self.newline, self.transcoded, Mutex::new(Some(self)));
+        let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let work = |state: &mut S| {
+            let mut chunk = Vec::new();
+            loop {
+                let next = lock().as_mut().map(|text| text.next_chunk(&mut chunk, &cut));
+                let Some(line) = next.transpose()?.flatten() else { return Ok(()) };
+                parse(state, decode(&chunk, line, newline, transcoded)?, line)?;
+            }
+        };
+        let errors = states
+            .par_iter_mut()
+            .with_max_len(1)
+            .filter_map(|state| work(state).inspect_err(|_: &Error| *lock() = None).err());
+        errors
+            .min_by_key(|error| error.place().and_then(|place| place.line).unwrap_or(u64::MAX))
+            .map_or(Ok(()), Err)
+    }
+}
+
+/// Refuses what would otherwise be decoded with loss.
+fn decode<'a>(
+    bytes: &'a [u8],
+    first_line: u64,
+    newline: u8,
+    transcoded: Option<&'static Encoding>,
+) -> Result<&'a str> {
+    let refuse = |at: usize, cause: String, example: &str| {
+        let line = first_line + memchr_iter(newline, &bytes[..at]).count() as u64;
+        Err(Error::data(cause)
+            .on_line(line)
+            .with_help(format!("name its encoding, as in --encoding {example}")))
+    };
+    if let Some(at) = memchr(0, bytes) {
+        return refuse(
+            at,
+            "there is a zero byte, so this is binary, or UTF-16 without a byte order mark".into(),
+            "utf-16le",
+        );
+    }
+    match (std::str::from_utf8(bytes), transcoded) {
+        (Err(error), _) => refuse(
+            error.valid_up_to(),
+            "the text is not valid UTF-8".into(),
+            "windows-1252, which Excel writes",
+        ),
+        (Ok(text), Some(encoding)) => match text.find(char::REPLACEMENT_CHARACTER) {
+            Some(at) => refuse(at, format!("the text is not valid {}", encoding.name()), "windows-1252"),
+            None => Ok(text),
+        },
+        (Ok(text), None) => Ok(text),
+    }
+}

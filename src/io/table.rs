@@ -1,0 +1,172 @@
+//! Labelled tables: one column per mode, and perhaps a column of values.
+
+use std::borrow::Cow;
+
+use memchr::memchr_iter;
+
+use super::ReadOptions;
+use super::collect::Collector;
+use super::columns::{Columns, Row, is_header};
+use super::dialect::{Dialect, Record, usual_width};
+use super::number::{Numbers, loosely};
+use super::source::Text;
+use crate::{Error, Result};
+
+pub(super) fn read(text: Text, options: &ReadOptions, collector: &mut Collector) -> Result<String> {
+    let dialect = Dialect::detect(text.head()?, text.newline, options.separator.as_deref())?;
+    read_as(dialect, text, options, collector)
+}
+
+pub(super) fn read_as(
+    dialect: Dialect,
+    mut text: Text,
+    options: &ReadOptions,
+    collector: &mut Collector,
+) -> Result<String> {
+    let head = text.head()?;
+    let line_at =
+        |at: usize| text.line() + memchr_iter(dialect.newline, &head.as_bytes()[..at]).count() as u64;
+    let records = dialect.sample(head);
+    let top = Top::find(&records, options.header, line_at)?;
+    let rows: Vec<Row> = records[top.data..]
+        .iter()
+        .filter(|record| record.cells.len() == top.width)
+        .map(|record| &record.cells[..])
+        .collect();
+    let style = Numbers { decimal: options.decimal, points_may_group: dialect.separator == b';' };
+    let columns = Columns::choose(
+        top.header.as_deref(),
+        &rows,
+        top.width,
+        options,
+        style,
+        dialect.counted.then_some(0),
+    )?;
+
+    let titles = match top.titles {
+        0 => String::new(),
+        1 => ", a title line".into(),
+        lines => format!(", {lines} title lines"),
+    };
+    let how = format!(
+        "{}{titles}, {} header; {}",
+        dialect.describe(),
+        if top.header.is_some() { "a" } else { "no" },
+        columns.describe()
+    );
+    let header: Option<Vec<String>> =
+        top.header.as_ref().map(|header| header.iter().map(|name| name.to_string()).collect());
+    let (width, start) = (top.width, records.get(top.data).map_or(head.len(), |record| record.start));
+    text.skip(start)?;
+
+    // Files joined by `cat` repeat their header.
+    let is_header =
+        |cells: Row| header.as_ref().is_some_and(|header| cells[0] == header[0] && cells.iter().eq(header));
+    collector.collect_labels(columns, |columns, workers| {
+        let needed = columns.needed();
+        text.for_each_chunk(
+            workers,
+            |bytes| dialect.cut(bytes),
+            |worker, chunk, first_line| {
+                let (mut at, mut cells) = (0, Vec::new());
+                while at < chunk.len() {
+                    let start = at;
+                    let line = || {
+                        first_line + memchr_iter(dialect.newline, &chunk.as_bytes()[..start]).count() as u64
+                    };
+                    at = dialect.split(chunk, at, &mut cells).map_err(|error| error.on_line(line()))?;
+                    let used = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+                    let fits = cells.len() >= needed && used <= width;
+                    if used == 0 || cells[0].starts_with('#') && (!fits || used == 1) || is_header(&cells) {
+                        continue;
+                    } else if !fits {
+                        return Err(wrong_width(cells.len(), needed, dialect).on_line(line()));
+                    }
+                    worker.push(columns, &cells, line)?;
+                }
+                Ok(())
+            },
+        )
+    })?;
+    Ok(how)
+}
+
+fn wrong_width(found: usize, expected: usize, dialect: Dialect) -> Error {
+    let cells = if found == 1 { "is 1 cell".into() } else { format!("are {found} cells") };
+    let error = Error::data(format!("there {cells}, but the table has {expected} columns"));
+    error.with_help(format!("the table was read as {}; if it is not, pass --separator", dialect.describe()))
+}
+
+/// What stands above the data.
+struct Top<'a> {
+    width: usize,
+    titles: usize,
+    header: Option<Vec<Cow<'a, str>>>,
+    /// The first record of data.
+    data: usize,
+}
+
+impl<'a> Top<'a> {
+    fn find(
+        records: &[Record<'a>],
+        has_header: Option<bool>,
+        line_at: impl Fn(usize) -> u64,
+    ) -> Result<Self> {
+        let Some(width) = usual_width(records) else {
+            let cause = if records.is_empty() {
+                "there are no entries: every row is blank"
+            } else {
+                "the rows have one column, but a tensor needs at least 2 modes"
+            };
+            return Err(Error::data(cause)
+                .with_help("if the cells are separated by something unusual, pass --separator"));
+        };
+        let filled = |record: &Record| record.cells.iter().filter(|cell| !cell.is_empty()).count();
+        let fullest =
+            records.iter().filter(|record| record.cells.len() == width).map(filled).max().unwrap_or(0);
+        // A header may leave one column unnamed; a spreadsheet pads a title with empty cells.
+        let is_row = |record: &Record| {
+            record.cells.len() == width && filled(record) > 1 && filled(record) + 1 >= fullest
+        };
+        let first = records.iter().position(is_row).unwrap_or(0);
+        let rows: Vec<Row> = records[first..]
+            .iter()
+            .filter(|record| record.cells.len() == width)
+            .map(|record| &record.cells[..])
+            .collect();
+        let named = |record: &Record<'a>, unnamed: usize| {
+            let mut names = vec![Cow::Borrowed(""); unnamed];
+            names.extend(record.cells.iter().cloned());
+            names[unnamed] = names[unnamed].trim_start_matches(['#', ' ']).to_owned().into();
+            Some(names)
+        };
+
+        let guess = || {
+            is_header(&records[first].cells, &rows[1..])
+                .map_err(|error| error.on_line(line_at(records[first].start)))
+        };
+        if has_header.map_or_else(guess, Ok)? && !is_above_row_names(records, first, &rows) {
+            return Ok(Self { width, titles: first, header: named(&records[first], 0), data: first + 1 });
+        }
+        let above = first.checked_sub(1).map(|above| &records[above]).filter(|_| has_header != Some(false));
+        if let Some(above) = above.filter(|_| is_above_row_names(records, first, &rows)) {
+            return Ok(Self { width, titles: first - 1, header: named(above, 1), data: first });
+        }
+        // Without a header, a line of several cells is more likely a damaged row than a title.
+        let titles = records[..first]
+            .iter()
+            .take_while(|record| filled(record) == 1 || record.cells[0].starts_with('#'))
+            .count();
+        Ok(Self { width, titles, header: None, data: titles })
+    }
+}
+
+/// Whether the rows count up from 1 under a header that is a cell short, as R writes them.
+fn is_above_row_names(records: &[Record], first: usize, rows: &[Row]) -> bool {
+    let is_short_header = |above: &Record| {
+        above.cells.len() + 1 == rows[0].len() && above.cells.iter().all(|cell| loosely(cell).is_none())
+    };
+    first > 0
+        && is_short_header(&records[first - 1])
+        && rows.iter().zip(1..).all(|(row, number)| loosely(&row[0]) == Some(number.into()))
+}

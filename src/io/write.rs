@@ -1,0 +1,132 @@
+//! A tensor in the formats that `polyad convert` writes.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::output::{Outputs, write_lines};
+use super::text::{Shortest, cell, quoted_cell, write_label_file};
+use crate::tensor::Tensor;
+use crate::{Error, Result};
+
+/// What [`Tensor::write`] writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum TensorFormat {
+    /// A labelled table with a header, tab-separated
+    Tsv,
+    /// The same, comma-separated
+    Csv,
+    /// FROSTT coordinates, counted from 1
+    Tns,
+    /// Tensor Toolbox coordinates, which also state the shape
+    Sptensor,
+    /// Matrix Market, for a tensor of order 2
+    Mtx,
+    /// A binary file that a fit maps from disk and starts on at once
+    #[value(alias = "prepared")]
+    Polyad,
+}
+
+impl TensorFormat {
+    /// The format that a file's name asks for, as in `counts.tns.gz`. A bare name or `.txt` is TSV.
+    pub fn of_path(path: &Path) -> Option<Self> {
+        match unpacked(path).extension() {
+            Some(extension) if extension != "txt" => {
+                <Self as clap::ValueEnum>::from_str(extension.to_str()?, true).ok()
+            }
+            _ => Some(Self::Tsv),
+        }
+    }
+}
+
+fn unpacked(path: &Path) -> PathBuf {
+    let is_packed = path.extension().is_some_and(|extension| {
+        extension.eq_ignore_ascii_case("gz") || extension.eq_ignore_ascii_case("zst")
+    });
+    if is_packed { path.with_extension("") } else { path.to_owned() }
+}
+
+impl Tensor {
+    /// Writes the tensor, and gives the paths of the files. In a format of indices, the labels of
+    /// `x.tns` go to `x.labels.0.txt`, `x.labels.1.txt` and so on, one per line.
+    pub fn write(&self, path: impl AsRef<Path>, format: TensorFormat) -> Result<Vec<PathBuf>> {
+        let (path, mut outputs) = (path.as_ref(), Outputs::default());
+        let shape = self.shape().iter().map(usize::to_string).collect::<Vec<_>>().join(" ");
+        let header = match format {
+            TensorFormat::Polyad => {
+                return super::prepared::write(self, path).map(|()| vec![path.to_owned()]);
+            }
+            TensorFormat::Tsv | TensorFormat::Csv => {
+                outputs.write(path, |file| {
+                    self.write_table(if format == TensorFormat::Csv { ',' } else { '\t' }, file)
+                })?;
+                return outputs.commit();
+            }
+            TensorFormat::Tns => String::new(),
+            TensorFormat::Sptensor => format!("sptensor\n{}\n{shape}\n{}\n", self.order(), self.nonzeros()),
+            TensorFormat::Mtx if self.order() == 2 => {
+                format!("%%MatrixMarket matrix coordinate real general\n{shape} {}\n", self.nonzeros())
+            }
+            TensorFormat::Mtx => {
+                let cause =
+                    format!("Matrix Market holds matrices, but this tensor has {} modes", self.order());
+                return Err(Error::data(cause).with_help("make it a matrix with --select or --unfold"));
+            }
+        };
+        for (at, mode) in self.modes().iter().enumerate().filter(|(_, mode)| mode.labels().is_some()) {
+            if path == Path::new("-") {
+                return Err(Error::options(
+                    "the labels need files beside the indices, so these cannot go to standard output",
+                ));
+            }
+            outputs.write(&unpacked(path).with_extension(format!("labels.{at}.txt")), |file| {
+                write_label_file(mode, file)
+            })?;
+        }
+        outputs.write(path, |file| {
+            file.write_all(header.as_bytes())?;
+            self.write_coordinates(format == TensorFormat::Tns, file)
+        })?;
+        outputs.commit()
+    }
+
+    fn write_coordinates(&self, is_bare: bool, file: &mut dyn Write) -> Result<()> {
+        let (indices, values): (Vec<&[u32]>, _) =
+            ((0..self.order()).map(|mode| self.indices(mode)).collect(), self.values());
+        write_lines(file, values.len(), |entry, line| {
+            for rows in &indices {
+                line.extend(itoa::Buffer::new().format(rows[entry] + 1).bytes().chain([b' ']));
+            }
+            // With no header to say so, a point in the first value shows that it is no index.
+            if is_bare && entry == 0 {
+                writeln!(line, "{:?}", values[0])
+            } else {
+                writeln!(line, "{}", Shortest(values[entry]))
+            }
+        })
+    }
+
+    fn write_table(&self, separator: char, file: &mut dyn Write) -> Result<()> {
+        // A tab-separated file shows that its quotes count by quoting every label.
+        let labels = || self.modes().iter().filter_map(|mode| mode.labels()).flat_map(|labels| labels.iter());
+        let quote_all = separator == '\t' && labels().any(|label| label.contains(['\t', '\n', '\r']));
+        let write_cell = |label: &str, line: &mut dyn Write| match quote_all {
+            true => write!(line, "{}{separator}", quoted_cell(label)),
+            false => write!(line, "{}{separator}", cell(label, separator)),
+        };
+        self.modes().iter().try_for_each(|mode| write_cell(mode.name(), file))?;
+        writeln!(
+            file,
+            "{}",
+            if self.values().iter().all(|value| value.fract() == 0.0) { "count" } else { "value" }
+        )?;
+        let (indices, values): (Vec<&[u32]>, _) =
+            ((0..self.order()).map(|mode| self.indices(mode)).collect(), self.values());
+        write_lines(file, values.len(), |entry, line| {
+            self.modes()
+                .iter()
+                .zip(&indices)
+                .try_for_each(|(mode, rows)| write_cell(&mode.label(rows[entry] as usize), line))?;
+            writeln!(line, "{}", Shortest(values[entry]))
+        })
+    }
+}

@@ -1,0 +1,41 @@
+//! Factorizes large sparse count tensors, such as verb × subject × object counts, on any GPU or
+//! on the CPU.
+//!
+//! ```
+//! use polyad::{Fit, Tensor};
+//!
+//! let counts = Tensor::read("datasets/english-svo.tsv.gz")?;
+//! let model = Fit::ntf(10).iterations(20).run(&counts)?;
+//! for &(verb, share) in &model.top_rows(0, 5)[0] {
+//!     println!("{}\t{share:.3}", model.modes()[0].label(verb));
+//! }
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("svo.safetensors");
+//! model.save(path)?;
+//! # Ok::<(), polyad::Error>(())
+//! ```
+//!
+//! Data goes one way: a file becomes a [`Tensor`], a [`Fit`] runs on a [`Device`], and the result
+//! is a [`Model`]. Parallel work uses the current rayon pool, whose size never changes a result.
+
+#![warn(missing_docs)]
+
+mod backend;
+mod corpus;
+mod error;
+mod io;
+pub mod limits;
+mod model;
+mod pages;
+mod solve;
+mod tensor;
+
+pub use backend::{Device, DeviceInfo, DeviceKind, GpuOptions, Precision, devices};
+pub use corpus::{Context, CorpusSize, Count};
+pub use error::{Error, ErrorKind, Place, Result};
+pub use io::{Decimal, ReadOptions, Reading, TensorFormat, check_writable};
+pub use model::{
+    Comparison, ExportFormat, Kind, Loss, Model, Options, Pair, Restart, Solver, Stop, Training,
+};
+pub use solve::{Check, Checkpoints, Fit, Fitted, FoldedRows, Progress, Timing, Timings, Verdict};
+pub use tensor::{Labels, Marginal, Mode, Summary, Tensor, Workload};

@@ -1,0 +1,62 @@
+//! The stated limits, and the check of a job against the machine's memory.
+
+use std::sync::LazyLock;
+
+use bytesize::ByteSize;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::{Error, Result};
+
+/// The most modes that a tensor may have. The fewest is 2.
+pub const MAX_ORDER: usize = 8;
+/// The most components that a model may have.
+pub const MAX_RANK: usize = 1024;
+/// The most rows that a mode may have.
+pub const MAX_MODE_LEN: usize = 1 << 30;
+/// The longest line of a text file, in bytes.
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+/// A tensor's largest value must lie between the inverse of this and this, because a model's
+/// weights are stored as `f32`.
+pub const MAX_VALUE: f64 = 1e28;
+
+/// The machine's memory in all and now free, or the container's if that is less.
+fn memory() -> (u64, u64) {
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    match (system.total_memory(), system.cgroup_limits()) {
+        // A platform that does not tell.
+        (0, _) => (u64::MAX, u64::MAX),
+        (total, Some(limits)) if limits.total_memory < total => {
+            (limits.total_memory, limits.total_memory.saturating_sub(limits.rss))
+        }
+        (total, _) => (total, system.available_memory()),
+    }
+}
+
+pub(crate) fn machine_memory() -> u64 {
+    static BYTES: LazyLock<u64> = LazyLock::new(|| memory().0);
+    *BYTES
+}
+
+pub(crate) fn free_memory() -> u64 {
+    memory().1
+}
+
+/// Refuses a job that needs more memory than the machine has.
+pub(crate) fn ensure_memory(bytes: u64, job: impl FnOnce() -> String) -> Result<()> {
+    let (needed, present) = (ByteSize(bytes), ByteSize(machine_memory()));
+    if needed > present {
+        let cause = format!("{} needs {needed} of memory, but this machine has {present}", job());
+        return Err(Error::too_large(cause));
+    }
+    Ok(())
+}
+
+pub(crate) fn ensure_order(order: usize) -> Result<()> {
+    match order {
+        2..=MAX_ORDER => Ok(()),
+        0 | 1 => Err(Error::data(format!("a tensor needs at least 2 modes, but this has {order}"))),
+        _ => Err(Error::too_large(format!("there are {order} modes, but the limit is {MAX_ORDER}"))),
+    }
+}

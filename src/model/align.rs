@@ -1,0 +1,108 @@
+//! Brings a tensor into a model's terms: its order of modes, and for some modes its rows.
+
+use super::Model;
+use crate::tensor::{Mode, Tensor, matching_order};
+use crate::{Error, Result};
+
+pub(crate) struct Aligned {
+    pub tensor: Tensor,
+    /// The entries that were left out for a label that the model lacks.
+    pub skipped: usize,
+    /// One such label, with the name of its mode.
+    unknown: Option<(String, String)>,
+}
+
+impl Aligned {
+    /// The tensor, if nothing was left out.
+    pub fn complete(self) -> Result<Tensor> {
+        match self.unknown {
+            None => Ok(self.tensor),
+            Some((mode, label)) => {
+                let cause = format!(
+                    "the fixed mode {mode} of the model has no label {label:?}; {} entries have such a label",
+                    self.skipped
+                );
+                Err(Error::data(cause).with_help("leave that mode free, or take those entries out"))
+            }
+        }
+    }
+}
+
+impl Model {
+    /// For each of this model's modes, the position of the same one among `modes`.
+    pub(crate) fn positions_in(&self, modes: &[Mode]) -> Result<Vec<usize>> {
+        if modes.len() != self.order() {
+            return Err(Error::data(format!(
+                "the model has {} modes, but the other has {}",
+                self.order(),
+                modes.len()
+            )));
+        }
+        let [ours, theirs] =
+            [&self.modes[..], modes].map(|modes| modes.iter().map(Mode::name).collect::<Vec<_>>());
+        Ok(matching_order(&ours, &theirs).unwrap_or_else(|| (0..modes.len()).collect()))
+    }
+
+    /// The mode in which the most entries of `tensor` have a label that the model lacks, or the
+    /// first if there are none: the likely one to [fold in](Model::transform).
+    pub fn newest_mode(&self, tensor: &Tensor) -> Result<usize> {
+        let positions = self.positions_in(tensor.modes())?;
+        let new_entries = |&mode: &usize| -> u64 {
+            let (theirs, entries) =
+                (&tensor.modes()[positions[mode]], &tensor.summary().marginals[positions[mode]].entries);
+            (0..theirs.len())
+                .filter(|&row| entries[row] > 0 && self.modes[mode].find(&theirs.label(row)).is_none())
+                .map(|row| entries[row])
+                .sum()
+        };
+        Ok((0..self.order()).rev().max_by_key(new_entries).unwrap_or(0))
+    }
+
+    /// The modes in `fixed` take the model's labels. The others keep the tensor's.
+    pub(crate) fn align(&self, tensor: &Tensor, fixed: &[usize]) -> Result<Aligned> {
+        let positions = self.positions_in(tensor.modes())?;
+        let theirs = |mode: usize| &tensor.modes()[positions[mode]];
+        let mode = |mode| if fixed.contains(&mode) { &self.modes[mode] } else { theirs(mode) }.clone();
+        let modes: Vec<Mode> = (0..self.order()).map(mode).collect();
+        if modes == tensor.modes() && positions.is_sorted() {
+            return Ok(Aligned { tensor: tensor.clone(), skipped: 0, unknown: None });
+        }
+
+        // A row that had no training data is as unknown as one that is missing.
+        let known = |mode: usize, row: usize| {
+            !fixed.contains(&mode) || self.factors[mode].row(row).iter().any(|&cell| cell != 0.0)
+        };
+        let rows_of = |mode: usize| -> Vec<Option<u32>> {
+            let find = |row| {
+                if modes[mode] == *theirs(mode) {
+                    Some(row)
+                } else {
+                    modes[mode].find(&theirs(mode).label(row))
+                }
+            };
+            (0..theirs(mode).len())
+                .map(|row| find(row).filter(|&row| known(mode, row)).map(|row| row as u32))
+                .collect()
+        };
+        let rows: Vec<Vec<Option<u32>>> = (0..self.order()).map(rows_of).collect();
+        let index = |entry: usize, mode: usize| tensor.indices(positions[mode])[entry] as usize;
+        let missing = |entry| {
+            (0..self.order()).find(|&mode| rows[mode][index(entry, mode)].is_none()).map(|mode| (entry, mode))
+        };
+        let skipped = (0..tensor.nonzeros()).filter_map(missing).count();
+        let describe = |(entry, mode): (usize, usize)| {
+            (modes[mode].name().to_owned(), theirs(mode).label(index(entry, mode)).into_owned())
+        };
+        let unknown = (0..tensor.nonzeros()).find_map(missing).map(describe);
+        if let Some((mode, label)) = unknown.as_ref().filter(|_| skipped == tensor.nonzeros()) {
+            let cause = format!("every entry has a label that the model lacks, such as {label:?} in {mode}");
+            return Err(Error::data(cause)
+                .with_help("if the columns are in another order than the model's, pass --modes"));
+        }
+        Ok(Aligned {
+            tensor: tensor.rebuilt(modes, |entry, mode| rows[mode][index(entry, mode)])?,
+            skipped,
+            unknown,
+        })
+    }
+}

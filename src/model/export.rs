@@ -1,0 +1,151 @@
+//! A model in other programs' formats.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use ndarray::{Array2, ArrayView2, aview1};
+use npyz::WriterBuilder;
+
+use super::Model;
+use crate::io::output::{Outputs, write_lines};
+use crate::io::text::{Shortest, cell, write_label_file};
+use crate::tensor::Mode;
+use crate::{Error, Result};
+
+/// What [`Model::export`] writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum ExportFormat {
+    /// A folder of NumPy arrays (weights.npy, factor.0.npy, …) and label lists
+    Npy,
+    /// A folder of tables (weights.tsv, factor.0.tsv, …), each row after its label
+    Tsv,
+    /// Tensor Toolbox's text format, as pyttb's `import_data` reads it
+    Ktensor,
+    /// One mode's rows as word vectors in text, as gensim reads them
+    Word2vec,
+}
+
+impl Model {
+    /// Writes the model, and gives the paths of the files. With `mode`, `Npy` and `Tsv` write that
+    /// one factor to the file `path`. `Word2vec` takes the first mode unless given another.
+    pub fn export(&self, format: ExportFormat, mode: Option<usize>, path: &Path) -> Result<Vec<PathBuf>> {
+        if mode.is_some_and(|mode| mode >= self.order() || format == ExportFormat::Ktensor) {
+            return Err(Error::options(
+                "the mode must be one of the model's, and a ktensor holds all of them",
+            ));
+        }
+        let mut outputs = Outputs::default();
+        match (format, mode) {
+            (ExportFormat::Ktensor, _) => outputs.write(path, |file| self.write_ktensor(file))?,
+            (ExportFormat::Word2vec, mode) => {
+                outputs.write(path, |file| self.write_word2vec(mode.unwrap_or(0), file))?
+            }
+            (ExportFormat::Npy, Some(mode)) => {
+                outputs.write(path, |file| write_npy(self.factors[mode].view().into_dyn(), file))?
+            }
+            (ExportFormat::Tsv, Some(mode)) => {
+                outputs.write(path, |file| write_rows(&self.modes[mode], self.factors[mode].view(), file))?
+            }
+            (ExportFormat::Npy | ExportFormat::Tsv, None) => self.write_folder(format, path, &mut outputs)?,
+        }
+        outputs.commit()
+    }
+
+    fn write_folder(&self, format: ExportFormat, folder: &Path, outputs: &mut Outputs) -> Result<()> {
+        if folder == Path::new("-") {
+            return Err(Error::options("a whole model is several files, so it cannot go to standard output")
+                .with_help("choose one factor with --mode"));
+        }
+        std::fs::create_dir_all(folder)
+            .map_err(|error| Error::io(format!("cannot make this folder: {error}")).in_file(folder))?;
+        for (at, (mode, factor)) in self.modes.iter().zip(&self.factors).enumerate() {
+            if format == ExportFormat::Tsv {
+                outputs.write(&folder.join(format!("factor.{at}.tsv")), |file| {
+                    write_rows(mode, factor.view(), file)
+                })?;
+                continue;
+            }
+            outputs.write(&folder.join(format!("factor.{at}.npy")), |file| {
+                write_npy(factor.view().into_dyn(), file)
+            })?;
+            outputs.write(&folder.join(format!("labels.{at}.txt")), |file| write_label_file(mode, file))?;
+        }
+        if format == ExportFormat::Npy {
+            return outputs.write(&folder.join("weights.npy"), |file| {
+                write_npy(aview1(&self.weights).into_dyn(), file)
+            });
+        }
+        outputs.write(&folder.join("weights.tsv"), |file| {
+            writeln!(file, "component\tweight")?;
+            write_lines(file, self.rank(), |r, line| {
+                writeln!(line, "{}\t{}", r + 1, Shortest(self.weights[r]))
+            })
+        })
+    }
+
+    fn write_ktensor(&self, file: &mut dyn Write) -> Result<()> {
+        let shape: Vec<String> = self.modes.iter().map(|mode| mode.len().to_string()).collect();
+        writeln!(file, "ktensor\n{}\n{}\n{}", self.order(), shape.join(" "), self.rank())?;
+        let write_matrix = |file: &mut dyn Write, matrix: ArrayView2<f32>| {
+            write_lines(file, matrix.nrows(), |row, line| {
+                write!(line, "{}", Shortest(matrix[[row, 0]]))?;
+                write_cells(matrix.row(row).iter().skip(1), ' ', line)
+            })
+        };
+        write_matrix(file, aview1(&self.weights).insert_axis(ndarray::Axis(0)))?;
+        for factor in &self.factors {
+            writeln!(file, "matrix\n2\n{} {}", factor.nrows(), factor.ncols())?;
+            write_matrix(file, factor.view())?;
+        }
+        Ok(())
+    }
+
+    /// Each row is scaled by the weights, so that vectors say how much of each component a word has.
+    fn write_word2vec(&self, mode: usize, file: &mut dyn Write) -> Result<()> {
+        let (labels, mut seen) = (&self.modes[mode], HashSet::new());
+        // The format ends a word at the first space.
+        let word = |row| labels.label(row).replace(char::is_whitespace, "_");
+        if let Some(row) = (0..labels.len()).find(|&row| !seen.insert(word(row))) {
+            let cause = format!(
+                "word2vec text cannot hold a space, and two labels would both become {:?}",
+                word(row)
+            );
+            return Err(Error::data(cause).with_help("export --to tsv keeps every label as it is"));
+        }
+        let vectors: Array2<f32> = &self.factors[mode] * &aview1(&self.weights);
+        writeln!(file, "{} {}", labels.len(), self.rank())?;
+        write_lines(file, labels.len(), |row, line| {
+            line.write_all(word(row).as_bytes())?;
+            write_cells(vectors.row(row), ' ', line)
+        })
+    }
+}
+
+/// Writes factor rows as a tab-separated table: a header, then each label with its cells.
+pub(crate) fn write_rows(mode: &Mode, rows: ArrayView2<f32>, file: &mut dyn Write) -> Result<()> {
+    write!(file, "{}", cell(mode.name(), '\t'))?;
+    (1..=rows.ncols()).try_for_each(|component| write!(file, "\t{component}"))?;
+    writeln!(file)?;
+    write_lines(file, rows.nrows(), |row, line| {
+        line.write_all(cell(&mode.label(row), '\t').as_bytes())?;
+        write_cells(rows.row(row), '\t', line)
+    })
+}
+
+/// Each cell after a separator, then the line's end.
+fn write_cells<'a>(
+    cells: impl IntoIterator<Item = &'a f32>,
+    separator: char,
+    line: &mut Vec<u8>,
+) -> std::io::Result<()> {
+    cells.into_iter().try_for_each(|&cell| write!(line, "{separator}{}", Shortest(cell)))?;
+    writeln!(line)
+}
+
+fn write_npy(array: ndarray::ArrayViewD<f32>, file: &mut dyn Write) -> Result<()> {
+    let shape: Vec<u64> = array.shape().iter().map(|&len| len as u64).collect();
+    let mut writer = npyz::WriteOptions::new().default_dtype().shape(&shape).writer(file).begin_nd()?;
+    writer.extend(array.iter().copied())?;
+    Ok(writer.finish()?)
+}

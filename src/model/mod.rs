@@ -1,0 +1,240 @@
+//! A fitted model: what it holds, how it is stored, and how two compare.
+
+mod align;
+mod compare;
+mod export;
+mod norm;
+mod options;
+mod store;
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+pub use compare::{Comparison, Pair};
+pub use export::ExportFormat;
+pub(crate) use export::write_rows;
+pub(crate) use norm::Norm;
+pub use options::{Kind, Loss, Options, Restart, Solver, Stop, Training};
+
+use crate::tensor::{Mode, Problem, position_of};
+use crate::{Error, Result};
+
+/// A component lighter than this share of the heaviest is dead.
+const DEAD_SHARE: f32 = 1e-9;
+
+/// A sum of components, each a weight times the outer product of one column per mode.
+#[derive(Clone, Debug)]
+pub struct Model {
+    modes: Vec<Mode>,
+    weights: Vec<f32>,
+    factors: Vec<Array2<f32>>,
+    /// The sum of each row's values in the training data.
+    totals: Vec<Vec<f64>>,
+    /// Order × rank: how the modes share each weight. Only penalties make that matter.
+    scales: Option<Array2<f32>>,
+    training: Training,
+}
+
+impl Model {
+    /// Puts a solver's result in the data's units and the stored form: unit columns, falling
+    /// weights, and zeros in the rows that had no entries.
+    pub(crate) fn from_solution(
+        problem: &Problem,
+        mut factors: Vec<Array2<f32>>,
+        weights: &[f32],
+        scales: Option<Array2<f32>>,
+        training: Training,
+    ) -> Result<Self> {
+        let (order, norm) = (factors.len(), Norm::of(training.options.model));
+        let norms: Vec<Vec<f64>> = factors.iter().map(|factor| norm.of_columns(factor)).collect();
+        let weight = |r: usize| {
+            norms.iter().fold(f64::from(weights[r]) / problem.scale, |weight, norms| weight * norms[r]) as f32
+        };
+        let mut ranked: Vec<usize> = (0..weights.len()).collect();
+        ranked.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
+        if !ranked.iter().all(|&r| weight(r).is_finite()) {
+            return Err(Error::too_large("a weight of the model is past the range of f32")
+                .with_help("change the unit of the values"));
+        }
+
+        let signs = match norm {
+            Norm::Sum => vec![vec![1.0; weights.len()]; order],
+            Norm::Length => signs(&factors, &training.options.fixed),
+        };
+        for (mode, factor) in factors.iter_mut().enumerate() {
+            // A dead component's columns are flat, so that they too have the stated norm.
+            let flat = norm.flat_cell(factor.nrows());
+            let column = |&r: &usize| {
+                if norms[mode][r] > 0.0 {
+                    (r, (signs[mode][r] / norms[mode][r]) as f32, 0.0)
+                } else {
+                    (r, 0.0, flat)
+                }
+            };
+            let columns: Vec<(usize, f32, f32)> = ranked.iter().map(column).collect();
+            let rows = factor
+                .as_slice_mut()
+                .unwrap_or_default()
+                .par_chunks_exact_mut(columns.len())
+                .with_min_len(512);
+            rows.for_each_init(Vec::new, |old, row| {
+                row.clone_into(old);
+                row.iter_mut()
+                    .zip(&columns)
+                    .for_each(|(cell, &(r, times, plus))| *cell = old[r] * times + plus);
+            });
+            let (len, indices) = (problem.tensor.modes()[mode].len(), &problem.modes[mode].indices);
+            if indices.len() < len {
+                let mut whole = Array2::zeros((len, columns.len()));
+                indices
+                    .iter()
+                    .zip(factor.rows())
+                    .for_each(|(&index, row)| whole.row_mut(index as usize).assign(&row));
+                *factor = whole;
+            }
+        }
+        let per_factor = problem.scale.powf(1.0 / order as f64);
+        let rescaled = |scales: Array2<f32>| {
+            Array2::from_shape_fn(scales.dim(), |(mode, at)| {
+                (f64::from(scales[[mode, ranked[at]]]) * norms[mode][ranked[at]] / per_factor) as f32
+            })
+        };
+        Ok(Self {
+            modes: problem.tensor.modes().to_vec(),
+            weights: ranked.iter().map(|&r| weight(r)).collect(),
+            factors,
+            totals: problem
+                .tensor
+                .summary()
+                .marginals
+                .iter()
+                .map(|marginal| marginal.totals.clone())
+                .collect(),
+            scales: scales.map(rescaled),
+            training,
+        })
+    }
+
+    pub(crate) fn with_restarts(self, restarts: Vec<Restart>, stability: Vec<f64>) -> Self {
+        Self { training: Training { restarts, stability, ..self.training }, ..self }
+    }
+
+    /// The family of the model.
+    pub fn kind(&self) -> Kind {
+        self.training.options.model
+    }
+
+    /// The modes, with their labels.
+    pub fn modes(&self) -> &[Mode] {
+        &self.modes
+    }
+
+    /// The position of a mode given by its name, in any letter case, or by its number from 1.
+    pub fn find_mode(&self, name: &str) -> Result<usize> {
+        position_of(name, self.modes.iter().map(Mode::name), "mode")
+    }
+
+    /// The number of modes.
+    pub fn order(&self) -> usize {
+        self.modes.len()
+    }
+
+    /// The number of components.
+    pub fn rank(&self) -> usize {
+        self.weights.len()
+    }
+
+    /// One per component, falling. In a non-negative model, the part of the total that it explains.
+    pub fn weights(&self) -> &[f32] {
+        &self.weights
+    }
+
+    /// Labels × rank. Columns sum to 1 in a non-negative model, and have length 1 otherwise.
+    ///
+    /// # Panics
+    /// If the model has no such mode.
+    pub fn factor(&self, mode: usize) -> &Array2<f32> {
+        &self.factors[mode]
+    }
+
+    /// The sum of each row's values in the training data.
+    ///
+    /// # Panics
+    /// If the model has no such mode.
+    pub fn totals(&self, mode: usize) -> &[f64] {
+        &self.totals[mode]
+    }
+
+    pub(crate) fn scales(&self) -> Option<&Array2<f32>> {
+        self.scales.as_ref()
+    }
+
+    /// How the model came about.
+    pub fn training(&self) -> &Training {
+        &self.training
+    }
+
+    /// The number of components that carry weight. They come first; the rest are dead.
+    pub fn live_components(&self) -> usize {
+        self.weights.iter().take_while(|&&weight| weight > DEAD_SHARE * self.weights[0]).count()
+    }
+
+    /// The model's value at one cell, or `None` outside its shape.
+    pub fn value(&self, index: &[usize]) -> Option<f64> {
+        let is_inside =
+            index.len() == self.order() && index.iter().zip(&self.modes).all(|(&row, mode)| row < mode.len());
+        let component = |(r, &weight): (usize, &f32)| {
+            index
+                .iter()
+                .zip(&self.factors)
+                .fold(f64::from(weight), |product, (&row, factor)| product * f64::from(factor[[row, r]]))
+        };
+        is_inside.then(|| self.weights.iter().enumerate().map(component).sum())
+    }
+
+    /// For each component, the `count` rows of a mode with the largest cells by absolute value,
+    /// largest first. Cells below a millionth of the column's largest are left out.
+    ///
+    /// # Panics
+    /// If the model has no such mode.
+    pub fn top_rows(&self, mode: usize, count: usize) -> Vec<Vec<(usize, f32)>> {
+        let by_size =
+            |a: &(usize, f32), b: &(usize, f32)| b.1.abs().total_cmp(&a.1.abs()).then(a.0.cmp(&b.0));
+        let (mut tops, mut thresholds) = (vec![Vec::new(); self.rank()], vec![0.0; self.rank()]);
+        // One pass along the rows, since a column of a large factor touches every cache line.
+        for (row, cells) in self.factors[mode].rows().into_iter().enumerate() {
+            for ((&cell, top), threshold) in cells.iter().zip(&mut tops).zip(&mut thresholds) {
+                if cell.abs() > *threshold {
+                    top.push((row, cell));
+                    if top.len() / 2 > count {
+                        *threshold = top.select_nth_unstable_by(count, by_size).1.1.abs();
+                        top.truncate(count);
+                    }
+                }
+            }
+        }
+        for top in &mut tops {
+            top.sort_unstable_by(by_size);
+            let least = top.first().map_or(0.0, |largest| largest.1.abs() * 1e-6);
+            top.truncate(count.min(top.partition_point(|(_, cell)| cell.abs() >= least)));
+        }
+        tops
+    }
+}
+
+/// Signs that make each column's sum positive, but for the last free mode's, which makes up for
+/// the others. Fixed modes keep theirs.
+fn signs(factors: &[Array2<f32>], fixed: &[usize]) -> Vec<Vec<f64>> {
+    let mut signs = vec![vec![1.0; factors[0].ncols()]; factors.len()];
+    let free: Vec<usize> = (0..factors.len()).filter(|mode| !fixed.contains(mode)).collect();
+    if let Some((&last, others)) = free.split_last() {
+        for &mode in others {
+            for (r, _) in
+                Norm::Sum.of_columns(&factors[mode]).into_iter().enumerate().filter(|&(_, sum)| sum < 0.0)
+            {
+                (signs[mode][r], signs[last][r]) = (-1.0, -signs[last][r]);
+            }
+        }
+    }
+    signs
+}

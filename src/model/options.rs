@@ -1,0 +1,123 @@
+//! The options that shape a model, as its file records them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Precision;
+
+/// The family of a model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// Non-negative tensor factorization; on a matrix, NMF
+    #[default]
+    #[value(alias = "nmf")]
+    Ntf,
+    /// Factors of any sign, by least squares
+    Parafac,
+}
+
+/// What a fit minimizes, over all cells. An absent entry is a zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Loss {
+    /// Σ x·ln(x/m) − x + m, which suits counts
+    Kl,
+    /// ½ Σ (x − m)²
+    Frobenius,
+}
+
+/// How the loss is minimized.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Solver {
+    /// The quickest to converge: `mu` for KL, `hals` for Frobenius, `als` for PARAFAC, each with momentum
+    #[default]
+    Auto,
+    /// Plain multiplicative updates
+    Mu,
+    /// Plain hierarchical alternating least squares, for the Frobenius loss
+    Hals,
+    /// Plain alternating least squares, for PARAFAC
+    Als,
+}
+
+/// Everything that shapes a model besides its data. [`Fit`](crate::Fit) sets each field.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Options {
+    /// The family of the model.
+    pub model: Kind,
+    /// The number of components.
+    pub rank: usize,
+    /// What is minimized.
+    pub loss: Loss,
+    /// How it is minimized.
+    pub solver: Solver,
+    /// The most iterations of one run.
+    pub iterations: usize,
+    /// The change per iteration, relative to the gain, that ends a run.
+    pub tolerance: f64,
+    /// The pseudo-count that KL adds to every factor cell.
+    pub smoothing: f64,
+    /// The penalty on Σ|a| over the factors' cells.
+    pub l1: f64,
+    /// The penalty on ½Σa² over the factors' cells.
+    pub l2: f64,
+    /// The seed of the first random start.
+    pub seed: u64,
+    /// The number of runs, of which the best is kept.
+    pub restarts: usize,
+    /// What the gathers read.
+    pub precision: Precision,
+    /// The checksum of the model that the run started from, if it was not a random start.
+    pub init: Option<u32>,
+    /// The modes of that model which were held fixed, counted from 0.
+    pub fixed: Vec<usize>,
+}
+
+/// Why a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stop {
+    /// The objective changed by less than the tolerance.
+    Converged,
+    /// The iterations ran out first.
+    IterationLimit,
+}
+
+/// How a model came about.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Training {
+    /// The options of the fit.
+    pub options: Options,
+    /// The number of entries of the tensor.
+    pub nonzeros: u64,
+    /// The sum of its values.
+    pub total: f64,
+    /// Why the run ended.
+    pub stop: Stop,
+    /// The loss of this model, without penalties.
+    pub loss: f64,
+    /// A trivial model's loss minus this one's. The trivial model is the best one of rank 1 under
+    /// KL, and all zeros under Frobenius.
+    pub gain: f64,
+    /// The loss after each iteration.
+    pub history: Vec<f64>,
+    /// Each run, if there were several.
+    pub restarts: Vec<Restart>,
+    /// For each component, its mean congruence with its match in the other runs.
+    pub stability: Vec<f64>,
+}
+
+/// One of several runs from different starts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Restart {
+    /// The seed that repeats this run alone.
+    pub seed: u64,
+    /// Its loss.
+    pub loss: f64,
+    /// Its factor match score against the run that was kept.
+    pub score: f64,
+}

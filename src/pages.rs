@@ -1,0 +1,146 @@
+//! Large arrays, taken from the operating system a page at a time.
+//!
+//! Unlike a `Vec` they are aligned for any SIMD load, use huge pages (which spare the gathers
+//! most of their TLB misses), go back to the system when dropped, and can live in a file.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Range};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use bytesize::ByteSize;
+use memmap2::{Mmap, MmapMut};
+
+use crate::limits::{free_memory, machine_memory};
+use crate::{Error, Result};
+
+/// Where large arrays are kept.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Space {
+    #[default]
+    Memory,
+    /// For a job that may be larger than memory: an array that would leave less than `reserve`
+    /// bytes of it free goes to a nameless file in `folder`.
+    Spill { folder: PathBuf, reserve: u64 },
+}
+
+impl Space {
+    pub fn spilling_to(folder: &Path) -> Self {
+        Self::Spill { folder: folder.to_owned(), reserve: machine_memory() / 3 }
+    }
+
+    pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Pages<T>> {
+        let bytes = len.saturating_mul(size_of::<T>()).max(1);
+        let map = match self {
+            // Arrays come in groups, and do not show as used until they are written.
+            Self::Spill { folder, reserve } if free_memory() < reserve.saturating_add(4 * bytes as u64) => {
+                map_file(folder, bytes).map_err(|error| {
+                    Error::io(format!("cannot spill to this folder: {error}")).in_file(folder)
+                })?
+            }
+            _ => MmapMut::map_anon(bytes).map_err(|error| {
+                Error::too_large(format!("cannot get {} of memory: {error}", ByteSize(bytes as u64)))
+            })?,
+        };
+        // Only a hint: a system without huge pages refuses it.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Ok(Pages { map, len, items: PhantomData })
+    }
+}
+
+fn map_file(folder: &Path, bytes: usize) -> io::Result<MmapMut> {
+    let mut file = tempfile::tempfile_in(folder)?;
+    // A hole in the file would turn a full disk into a crash, so write every byte.
+    io::copy(&mut io::BufReader::with_capacity(1 << 20, io::repeat(0).take(bytes as u64)), &mut file)?;
+    // SAFETY: the file has no name, so nothing else can change it while it is mapped.
+    unsafe { MmapMut::map_mut(&file) }
+}
+
+/// An array that can be written.
+pub(crate) struct Pages<T> {
+    map: MmapMut,
+    len: usize,
+    items: PhantomData<T>,
+}
+
+impl<T: Pod> Pages<T> {
+    pub fn zeroed(len: usize) -> Result<Self> {
+        Space::Memory.zeroed(len)
+    }
+
+    pub fn freeze(self) -> Result<Frozen<T>> {
+        let bytes = 0..self.len * size_of::<T>();
+        Ok(Frozen { map: Arc::new(self.map.make_read_only()?), bytes, items: PhantomData })
+    }
+}
+
+impl<T: Pod> Deref for Pages<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.map[..self.len * size_of::<T>()])
+    }
+}
+
+impl<T: Pod> DerefMut for Pages<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.map[..self.len * size_of::<T>()])
+    }
+}
+
+/// An array that no longer changes. Clones share it.
+#[derive(Clone, Debug)]
+pub(crate) struct Frozen<T> {
+    map: Arc<Mmap>,
+    bytes: Range<usize>,
+    items: PhantomData<T>,
+}
+
+impl Frozen<u8> {
+    pub fn map(file: &File) -> Result<Self> {
+        // SAFETY: sound unless another program rewrites the file in place during the run. This
+        // crate never does: it writes a new file and renames it, which leaves the mapping whole.
+        let map = unsafe { Mmap::map(file) }?;
+        Ok(Self { bytes: 0..map.len(), map: Arc::new(map), items: PhantomData })
+    }
+
+    /// The array that `part`, a slice of these bytes, holds. `None` if it is misaligned.
+    pub fn share<T: Pod>(&self, part: &[u8]) -> Option<Frozen<T>> {
+        bytemuck::try_cast_slice::<u8, T>(part).ok()?;
+        let start = part.as_ptr().addr().checked_sub(self.map.as_ptr().addr())?;
+        Some(Frozen { map: self.map.clone(), bytes: start..start + part.len(), items: PhantomData })
+    }
+}
+
+impl<T: Pod> Deref for Frozen<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.map[self.bytes.clone()])
+    }
+}
+
+/// Cuts `items` into consecutive parts of the given lengths, for threads to fill.
+pub(crate) fn parts_mut<T>(mut items: &mut [T], lengths: impl IntoIterator<Item = usize>) -> Vec<&mut [T]> {
+    lengths.into_iter().map_while(|len| items.split_off_mut(..len)).collect()
+}
+
+impl<T> Frozen<T> {
+    /// The same bytes as items of the same alignment, of which they must hold a whole number.
+    pub fn cast<U>(self) -> Frozen<U> {
+        Frozen { map: self.map, bytes: self.bytes, items: PhantomData }
+    }
+}
+
+impl AsRef<[u8]> for Frozen<u8> {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}

@@ -1,0 +1,140 @@
+//! Times a fit's kernels on its device, and checks the results that it times.
+
+use std::time::{Duration, Instant};
+
+use ndarray::s;
+use serde::Serialize;
+
+use super::fit::Fit;
+use super::job::Job;
+use super::least_squares::pseudo_inverse;
+use super::run::{CHECK_EVERY, Record};
+use super::verify::{Verdict, pass_check};
+use crate::Result;
+use crate::backend::{Backend, Pass, Precision, Reference, Rule, State};
+use crate::model::Options;
+use crate::tensor::Tensor;
+
+/// One step of an iteration, over all modes.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Timing {
+    /// What the step is.
+    pub name: &'static str,
+    /// Its median time.
+    pub seconds: f64,
+}
+
+/// What one iteration of a fit costs.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Timings {
+    /// The time to lay the tensor out on the device, in seconds.
+    pub prepare: f64,
+    /// The sparse pass, the row update with its Gram matrix or column sums, and the normalization.
+    /// Each is waited for, which costs a GPU some 0.07 ms per mode that a real run does not pay.
+    pub kernels: Vec<Timing>,
+    /// The median time of an iteration of a real run, in seconds.
+    pub iteration: f64,
+    /// The bytes that the sparse passes of one iteration read and write, were nothing cached.
+    pub pass_bytes: f64,
+    /// The sparse pass against the reference, on a sample of rows.
+    pub verdict: Verdict,
+}
+
+impl Fit {
+    /// Times this fit on a tensor, repeating each measurement for about `duration`.
+    pub fn bench(&self, tensor: &Tensor, duration: Duration) -> Result<Timings> {
+        let began = Instant::now();
+        self.clone().tolerance(0.0).iterations(usize::MAX).with_job(tensor, |job| {
+            let mut backend = job.backend()?;
+            backend.finish()?;
+            let (prepare, start) = (began.elapsed().as_secs_f64(), job.start(0));
+            let verdict = check_sample(job, &mut *backend, &start)?;
+            let iteration = time_iterations(job, &mut *backend, start, duration)?;
+            let kernels = time_kernels(job, &mut *backend, duration)?;
+            Ok(Timings { prepare, kernels, iteration, pass_bytes: pass_bytes(job), verdict })
+        })
+    }
+}
+
+fn median(mut seconds: Vec<f64>) -> f64 {
+    seconds.sort_by(f64::total_cmp);
+    seconds[seconds.len() / 2]
+}
+
+fn time_iterations(job: &Job, backend: &mut dyn Backend, start: State, duration: Duration) -> Result<f64> {
+    let mut run = job.run(backend, start, Record::default())?;
+    run.step()?;
+    run.backend.finish()?;
+    let (began, mut seconds, mut batch) = (Instant::now(), Vec::new(), 1);
+    while seconds.is_empty() || began.elapsed() < duration {
+        let batch_began = Instant::now();
+        (0..batch).try_for_each(|_| run.step().map(drop))?;
+        run.backend.finish()?;
+        let each = batch_began.elapsed().as_secs_f64() / batch as f64;
+        seconds.push(each);
+        // Batches long enough to hide the wait at their end.
+        batch = ((0.02 / each) as usize).clamp(1, 16 * CHECK_EVERY);
+    }
+    Ok(median(seconds))
+}
+
+fn time_kernels(job: &Job, backend: &mut dyn Backend, duration: Duration) -> Result<Vec<Timing>> {
+    let (began, mut rounds) = (Instant::now(), Vec::new());
+    while rounds.len() < 2 || began.elapsed() < duration {
+        let mut round = [0.0; 3];
+        for &mode in &job.setup.free {
+            let inverse = (job.setup.rule == Rule::LeastSquares).then(|| backend.system(mode)).transpose()?;
+            let inverse = inverse.as_ref().map(pseudo_inverse);
+            for (step, seconds) in round.iter_mut().enumerate() {
+                let step_began = Instant::now();
+                match step {
+                    0 => backend.sparse_pass(mode, Pass::Sums),
+                    1 => backend.update_rows(mode, 0.0, inverse.as_ref()),
+                    _ => backend.normalize(mode),
+                }?;
+                backend.finish()?;
+                *seconds += step_began.elapsed().as_secs_f64();
+            }
+        }
+        rounds.push(round);
+    }
+    // The first round may have compiled a kernel.
+    let timing = |(step, name)| Timing {
+        name,
+        seconds: median(rounds[1..].iter().map(|round: &[f64; 3]| round[step]).collect()),
+    };
+    Ok(["sparse pass", "row update", "normalize"].into_iter().enumerate().map(timing).collect())
+}
+
+fn pass_bytes(job: &Job) -> f64 {
+    let (Options { rank, precision, .. }, problem) = (job.options, job.problem);
+    let cell = if *precision == Precision::Mixed { 2 } else { 4 };
+    let per_entry = 4 * problem.order() + (problem.order() - 1) * rank * cell;
+    job.setup
+        .free
+        .iter()
+        .map(|&mode| (problem.tensor.nonzeros() * per_entry + problem.modes[mode].len() * rank * 4) as f64)
+        .sum()
+}
+
+/// The reference is slow, so it does only every so many rows.
+fn check_sample(job: &Job, backend: &mut dyn Backend, start: &State) -> Result<Verdict> {
+    const CELLS: usize = 1 << 24;
+    let stride = (job.problem.tensor.nonzeros() * job.setup.rank).div_ceil(CELLS);
+    let (mut verdict, mut reference) =
+        (Verdict::default(), Reference::new(job.problem, &job.setup).only_every(stride));
+    backend.load(start)?;
+    reference.load(start)?;
+    for &mode in &job.setup.free {
+        backend.sparse_pass(mode, Pass::Sums)?;
+        reference.sparse_pass(mode, Pass::Sums)?;
+        let (sums, is_signed) = (reference.sums(mode)?, job.problem.tensor.summary().smallest < 0.0);
+        let terms = if is_signed { reference.magnitudes(mode) } else { sums.clone() };
+        let [found, sums, terms] =
+            [backend.sums(mode)?, sums, terms].map(|matrix| matrix.slice(s![..;stride, ..]).to_owned());
+        verdict.checks.push(pass_check(job, mode, job.setup.precision, &found, &sums, &terms));
+    }
+    Ok(verdict)
+}

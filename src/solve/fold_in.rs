@@ -1,0 +1,95 @@
+//! Factor rows for new labels of one mode, with the rest of a model held fixed.
+
+use std::path::Path;
+
+use ndarray::Array2;
+
+use super::job::Job;
+use super::run::Record;
+use super::start;
+use crate::backend::{Device, Precision};
+use crate::io::output::Outputs;
+use crate::model::{Model, Options, Solver, write_rows};
+use crate::tensor::{Mode, Problem, Tensor};
+use crate::{Error, Result};
+
+/// Rows in the terms of a model's factor: its components, in its order, at its scale.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FoldedRows {
+    /// The labels of the rows.
+    pub mode: Mode,
+    /// Labels × rank. A row none of whose entries could be used is all zeros.
+    pub rows: Array2<f32>,
+    /// The entries that were left out, because the model lacks one of their other labels.
+    pub skipped: usize,
+}
+
+impl FoldedRows {
+    /// Writes a tab-separated table, as [`Model::export`] does for a factor. `-` is standard output.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        let mut outputs = Outputs::default();
+        outputs.write(path.as_ref(), |file| write_rows(&self.mode, self.rows.view(), file))?;
+        outputs.commit().map(drop)
+    }
+}
+
+impl Model {
+    /// Folds the labels of one mode of `tensor` into the model, under its loss and penalties.
+    /// Each row depends on its own entries only, and the training rows come back as they are.
+    pub fn transform(&self, tensor: &Tensor, mode: usize, device: &Device) -> Result<FoldedRows> {
+        if mode >= self.order() {
+            return Err(Error::options(format!("the model has no mode {}", mode + 1)));
+        }
+        let options = Options {
+            // The problem is convex, so the way there does not matter. Rare rows settle last.
+            solver: Solver::Auto,
+            iterations: 1000,
+            tolerance: 1e-9,
+            precision: Precision::F32,
+            restarts: 1,
+            init: Some(0),
+            fixed: (0..self.order()).filter(|&other| other != mode).collect(),
+            ..self.training().options.clone()
+        };
+        options.check()?;
+        options.check_data(tensor)?;
+        let aligned = self.align(tensor, &options.fixed)?;
+        let problem = Problem::new(&aligned.tensor, &options.fixed);
+        let mut job = Job::new(&options, &problem, device.clone(), None)?;
+        if options.smoothing > 0.0 {
+            let prior =
+                options.smoothing * self.totals(mode).iter().filter(|&&total| total != 0.0).count() as f64;
+            let shrink = |&weight: &f32| {
+                ((f64::from(weight) / (f64::from(weight) + prior)) as f32).max(f32::MIN_POSITIVE)
+            };
+            job.setup.shrink = self.weights().iter().map(shrink).collect();
+        }
+        let state = start::from_model(&problem, &job.setup, self, 0, Some(mode));
+        let (state, _) = rayon::scope(|_| job.run(&mut *job.backend()?, state, Record::default())?.finish())?;
+
+        // The run's fixed columns may have another norm than the model's.
+        let mut times: Vec<f64> =
+            state.weights.iter().map(|&weight| f64::from(weight) / problem.scale).collect();
+        let mut weights: Vec<f64> = self.weights().iter().copied().map(f64::from).collect();
+        for &other in &options.fixed {
+            weights
+                .iter_mut()
+                .zip(start::norm_of(&job.setup).of_columns(self.factor(other)))
+                .for_each(|(weight, norm)| *weight *= norm);
+        }
+        times
+            .iter_mut()
+            .zip(weights)
+            .for_each(|(times, weight)| *times = if weight > 0.0 { *times / weight } else { 0.0 });
+        let mode_of_rows = aligned.tensor.modes()[mode].clone();
+        let mut rows = Array2::zeros((mode_of_rows.len(), self.rank()));
+        for (&index, row) in problem.modes[mode].indices.iter().zip(state.factors[mode].rows()) {
+            rows.row_mut(index as usize)
+                .iter_mut()
+                .zip(row.iter().zip(&times))
+                .for_each(|(to, (&cell, times))| *to = (f64::from(cell) * times) as f32);
+        }
+        Ok(FoldedRows { mode: mode_of_rows, rows, skipped: aligned.skipped })
+    }
+}

@@ -1,0 +1,53 @@
+//! Numbers labels in the order in which one thread meets them.
+
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+use super::labels::Strings;
+
+#[derive(Default)]
+pub(super) struct Interner {
+    hasher: DefaultHashBuilder,
+    table: HashTable<Slot>,
+    pub labels: Strings,
+}
+
+/// Most words fit in the slot itself, so a lookup misses the cache once, not three times.
+struct Slot {
+    head: u64,
+    len: u32,
+    id: u32,
+}
+
+impl Interner {
+    #[inline]
+    pub fn id(&mut self, label: &str) -> u32 {
+        let Self { hasher, table, labels } = self;
+        let (head, len) = (head(label.as_bytes()), label.len() as u32);
+        let hash = hasher.hash_one(label);
+        let matches = |slot: &Slot| {
+            slot.head == head && slot.len == len && (len <= 8 || labels.get(slot.id as usize) == label)
+        };
+        if let Some(slot) = table.find(hash, matches) {
+            return slot.id;
+        }
+        let id = labels.len() as u32;
+        labels.push(label);
+        table.insert_unique(hash, Slot { head, len, id }, |slot| {
+            hasher.hash_one(labels.get(slot.id as usize))
+        });
+        id
+    }
+}
+
+/// With the length, this identifies a label of up to 8 bytes. The two halves may overlap.
+#[inline]
+fn head(bytes: &[u8]) -> u64 {
+    match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(&first), Some(&last)) => {
+            u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
+        }
+        _ => bytes.iter().fold(0, |head, &byte| head << 8 | u64::from(byte)),
+    }
+}

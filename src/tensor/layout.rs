@@ -1,0 +1,107 @@
+//! One mode's sorted copy of the entries, which the CPU and the GPU both read.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::Problem;
+use crate::Result;
+use crate::pages::{Frozen, Space, parts_mut};
+
+/// Entries are loaded four at a time.
+pub(crate) const QUAD: usize = 4;
+
+/// The entries of each row, in quads.
+///
+/// A quad is `order` vectors of four words: the entries' rows in each of the other modes, then
+/// the bits of their `f32` values. A row's last quad is filled up with copies of its last entry
+/// whose value is 0.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    pub order: usize,
+    /// Each row's first quad, and last the number of quads.
+    pub starts: Frozen<u64>,
+    pub vectors: Frozen<[u32; QUAD]>,
+}
+
+impl Layout {
+    pub fn build(problem: &Problem, mode: usize, space: &Space) -> Result<Self> {
+        let (order, rows) = (problem.order(), &problem.modes[mode]);
+        let entries = &problem.tensor.summary().marginals[mode].entries;
+        let mut starts = space.zeroed::<u64>(rows.len() + 1)?;
+        for (row, &index) in rows.indices.iter().enumerate() {
+            starts[row + 1] = starts[row] + entries[index as usize].div_ceil(QUAD as u64);
+        }
+        let quads = starts[rows.len()];
+        let mut vectors = space.zeroed(quads as usize * order)?;
+
+        // Each thread scans every entry and writes only its own rows. That needs no shared
+        // counters, and keeps each row's entries in the tensor's order.
+        let shares = (rayon::current_num_threads() as u64).max(quads / MOST_QUADS_PER_SHARE);
+        let cuts: Vec<usize> = (0..=shares)
+            .map(|share| starts.partition_point(|&start| start < quads * share / shares))
+            .collect();
+        let lengths = cuts.windows(2).map(|cut| (starts[cut[1]] - starts[cut[0]]) as usize * order);
+        parts_mut(&mut vectors, lengths).into_par_iter().zip(cuts.par_windows(2)).for_each(
+            |(vectors, cut)| {
+                if cut[0] < cut[1] {
+                    fill(problem, mode, cut[0]..cut[1], &starts, vectors);
+                }
+            },
+        );
+        Ok(Self { order, starts: starts.freeze()?, vectors: vectors.freeze()? })
+    }
+
+    /// Each row with its range of quads.
+    pub fn rows(&self) -> impl Iterator<Item = (u32, Range<usize>)> {
+        (0..).zip(self.starts.windows(2).map(|row| row[0] as usize..row[1] as usize))
+    }
+
+    /// Closes a row's last quad, of which `filled` entries are real.
+    pub fn pad(quad: &mut [[u32; QUAD]], filled: usize) {
+        if let Some((_, others)) = quad.split_last_mut() {
+            for rows in others {
+                let last = rows[filled - 1];
+                rows[filled..].fill(last);
+            }
+        }
+    }
+}
+
+/// Keeps the scattered writes of one share within memory when the layout is on disk.
+const MOST_QUADS_PER_SHARE: u64 = 1 << 24;
+
+fn fill(problem: &Problem, mode: usize, rows: Range<usize>, starts: &[u64], vectors: &mut [[u32; QUAD]]) {
+    const BLOCK: usize = 1024;
+    let (tensor, order, own) = (problem.tensor, problem.order(), &problem.modes[mode]);
+    let others: Vec<_> = (0..order)
+        .filter(|&other| other != mode)
+        .map(|other| (tensor.indices(other), &problem.modes[other]))
+        .collect();
+    let (indices, values) = (tensor.indices(mode), tensor.values());
+    let (low, high) = (own.indices[rows.start], own.indices[rows.end - 1]);
+    let mut next: Vec<usize> =
+        starts[rows.clone()].iter().map(|start| (start - starts[rows.start]) as usize * QUAD).collect();
+
+    let mut picked = [0; BLOCK];
+    for (block, block_indices) in indices.chunks(BLOCK).enumerate() {
+        // Whether an entry is ours cannot be predicted, so pick them out without a branch.
+        let mut count = 0;
+        for (at, &index) in block_indices.iter().enumerate() {
+            picked[count % BLOCK] = block * BLOCK + at;
+            count += usize::from(index.wrapping_sub(low) <= high - low);
+        }
+        for &entry in &picked[..count] {
+            let position = &mut next[own.row(indices[entry]) as usize - rows.start];
+            let (quad, lane) = (&mut vectors[*position / QUAD * order..][..order], *position % QUAD);
+            *position += 1;
+            for (vector, (indices, rows)) in quad.iter_mut().zip(&others) {
+                vector[lane] = rows.row(indices[entry]);
+            }
+            quad[order - 1][lane] = ((values[entry] * problem.scale) as f32).to_bits();
+        }
+    }
+    for end in next.into_iter().filter(|end| end % QUAD != 0) {
+        Layout::pad(&mut vectors[end / QUAD * order..][..order], end % QUAD);
+    }
+}

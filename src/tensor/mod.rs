@@ -1,0 +1,306 @@
+//! Sparse tensors with labels, and the forms in which backends read them.
+
+mod builder;
+mod interner;
+mod labels;
+mod layout;
+mod problem;
+mod reshape;
+mod schedule;
+mod sort;
+mod summary;
+mod workload;
+
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use builder::{Batches, Builder};
+pub use labels::Labels;
+pub(crate) use layout::{Layout, QUAD};
+pub(crate) use problem::Problem;
+pub(crate) use schedule::{Schedule, Segment};
+pub use summary::{Marginal, Summary};
+pub use workload::Workload;
+
+use crate::limits::{MAX_MODE_LEN, ensure_order};
+use crate::pages::{Frozen, Space};
+use crate::{Error, Place, Result};
+
+/// One axis of a tensor, such as its verbs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mode {
+    name: String,
+    len: usize,
+    labels: Option<Labels>,
+}
+
+impl Mode {
+    pub(crate) fn labelled(name: String, labels: Labels) -> Self {
+        Self { name, len: labels.len(), labels: Some(labels) }
+    }
+
+    pub(crate) fn indexed(name: String, len: usize) -> Self {
+        Self { name, len, labels: None }
+    }
+
+    /// The name of a mode that the input left unnamed.
+    pub(crate) fn default_name(mode: usize) -> String {
+        format!("mode{}", mode + 1)
+    }
+
+    /// The column's header, or `mode1`, `mode2` and so on.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The number of rows, empty ones included.
+    #[expect(clippy::len_without_is_empty, reason = "a mode always has a row")]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The label of each row. A tensor that was given as indices has none.
+    pub fn labels(&self) -> Option<&Labels> {
+        self.labels.as_ref()
+    }
+
+    /// A row's label, or else its index counted from 1.
+    pub fn label(&self, row: usize) -> std::borrow::Cow<'_, str> {
+        match self.labels.as_ref().and_then(|labels| labels.get(row)) {
+            Some(label) => label.into(),
+            None => (row + 1).to_string().into(),
+        }
+    }
+
+    /// The row that [`Mode::label`] gives this name.
+    pub fn find(&self, label: &str) -> Option<usize> {
+        match &self.labels {
+            Some(labels) => labels.find(label),
+            None => label.parse::<usize>().ok()?.checked_sub(1).filter(|&row| row < self.len),
+        }
+    }
+}
+
+/// Finds a column or mode that a user gave by name, in any letter case, or by number from 1.
+pub(crate) fn position_of<'a>(
+    wanted: &str,
+    names: impl IntoIterator<Item = &'a str>,
+    what: &str,
+) -> Result<usize> {
+    let names: Vec<&str> = names.into_iter().collect();
+    let wanted = wanted.trim();
+    let by_number = || wanted.parse::<usize>().ok()?.checked_sub(1).filter(|&at| at < names.len());
+    (names.iter().position(|&name| name == wanted))
+        .or_else(|| names.iter().position(|name| name.to_lowercase() == wanted.to_lowercase()))
+        .or_else(by_number)
+        .ok_or_else(|| {
+            let named: Vec<&str> = names.iter().copied().filter(|name| !name.is_empty()).collect();
+            let or_name =
+                if named.is_empty() { String::new() } else { format!(", or one of: {}", named.join(", ")) };
+            Error::options(format!("there is no {what} {wanted:?}"))
+                .with_help(format!("give a number from 1 to {}{or_name}", names.len()))
+        })
+}
+
+/// A sparse tensor of order 2 to 8. An absent entry is a zero.
+///
+/// Entries are distinct, nonzero and sorted by their indices, and labels are sorted too. So the
+/// order of the input's rows never changes a result. Clones share the entries.
+#[derive(Clone, Debug)]
+pub struct Tensor {
+    modes: Vec<Mode>,
+    /// One array per mode.
+    indices: Vec<Frozen<u32>>,
+    values: Frozen<f64>,
+    summary: Arc<OnceLock<Summary>>,
+    /// One per mode, if the tensor came from a prepared file.
+    layouts: Vec<Layout>,
+    /// The first negative value of the input, for the error of a non-negative model.
+    first_negative: Option<(f64, Place)>,
+}
+
+impl Tensor {
+    /// Builds a tensor from indices counted from 0, summing repeated tuples.
+    ///
+    /// ```
+    /// let identity = polyad::Tensor::from_entries(&[2, 2], [([0, 0], 1.0), ([1, 1], 1.0)])?;
+    /// assert_eq!(identity.nonzeros(), 2);
+    /// # Ok::<(), polyad::Error>(())
+    /// ```
+    pub fn from_entries<I: AsRef<[u32]>>(
+        shape: &[usize],
+        entries: impl IntoIterator<Item = (I, f64)>,
+    ) -> Result<Self> {
+        let modes = indexed_modes(shape)?;
+        let mut batches = Batches::new(shape.len(), Space::Memory);
+        for (index, value) in entries {
+            let index = index.as_ref();
+            if index.len() != shape.len() || index.iter().zip(shape).any(|(&at, &len)| at as usize >= len) {
+                return Err(Error::data(format!("the index {index:?} lies outside the shape {shape:?}")));
+            }
+            batches.push(index, value)?;
+        }
+        Self::assemble(modes, vec![batches])
+    }
+
+    /// Builds a tensor from tuples of labels, one per named mode, summing repeated tuples.
+    ///
+    /// ```
+    /// let rows = [(["eat", "dog", "bone"], 2.0), (["eat", "dog", "bone"], 1.0)];
+    /// let counts = polyad::Tensor::from_labels(&["verb", "subject", "object"], rows)?;
+    /// assert_eq!(counts.values(), [3.0]);
+    /// # Ok::<(), polyad::Error>(())
+    /// ```
+    pub fn from_labels<L: AsRef<str>, T: AsRef<[L]>>(
+        names: &[&str],
+        entries: impl IntoIterator<Item = (T, f64)>,
+    ) -> Result<Self> {
+        ensure_order(names.len())?;
+        let mut builder = Builder::new(names.len(), Space::Memory);
+        for (labels, value) in entries {
+            let (labels, order) = (labels.as_ref(), names.len());
+            if labels.len() != order {
+                return Err(Error::data(format!("a tuple has {} labels for {order} modes", labels.len())));
+            }
+            builder.push(labels.iter().map(AsRef::as_ref), value)?;
+        }
+        Builder::finish(vec![builder], names.iter().map(|&name| name.to_owned()).collect())
+    }
+
+    /// Sorts and sums entries whose indices lie within `modes`.
+    pub(crate) fn assemble(modes: Vec<Mode>, batches: Vec<Batches>) -> Result<Self> {
+        let shape: Vec<usize> = modes.iter().map(Mode::len).collect();
+        let (indices, values) = sort::sort_and_sum(&shape, batches)?;
+        if values.is_empty() {
+            return Err(Error::data("there are no entries, or only zeros"));
+        }
+        Ok(Self {
+            modes,
+            indices,
+            values,
+            summary: Arc::default(),
+            layouts: Vec::new(),
+            first_negative: None,
+        })
+    }
+
+    /// Takes arrays that an earlier run sorted, summed and laid out.
+    pub(crate) fn prepared(
+        modes: Vec<Mode>,
+        indices: Vec<Frozen<u32>>,
+        values: Frozen<f64>,
+        summary: Summary,
+        layouts: Vec<Layout>,
+    ) -> Self {
+        Self { modes, indices, values, summary: Arc::new(summary.into()), layouts, first_negative: None }
+    }
+
+    /// The modes, in order.
+    pub fn modes(&self) -> &[Mode] {
+        &self.modes
+    }
+
+    /// The number of modes.
+    pub fn order(&self) -> usize {
+        self.modes.len()
+    }
+
+    /// The length of each mode.
+    pub fn shape(&self) -> Vec<usize> {
+        self.modes.iter().map(Mode::len).collect()
+    }
+
+    /// The number of stored entries.
+    pub fn nonzeros(&self) -> usize {
+        self.values.len()
+    }
+
+    /// Each entry's row in one mode, counted from 0.
+    ///
+    /// # Panics
+    /// If the tensor has no such mode.
+    pub fn indices(&self, mode: usize) -> &[u32] {
+        &self.indices[mode]
+    }
+
+    /// Each entry's value.
+    pub fn values(&self) -> &[f64] {
+        &self.values
+    }
+
+    /// Totals over the entries, worked out on first use.
+    pub fn summary(&self) -> &Summary {
+        // Not `get_or_init`: a thread that waits for parallel work may steal a job that calls this.
+        if self.summary.get().is_none() {
+            let _ = self.summary.set(Summary::of(self));
+        }
+        self.summary.wait()
+    }
+
+    /// The memory that the entries take with this many layouts. A prepared file stays on disk.
+    pub(crate) fn bytes_in_memory(&self, layouts: usize) -> u64 {
+        let per_entry = 8 + 4 * self.order() * (1 + layouts);
+        if self.layouts.is_empty() { (self.nonzeros() * per_entry) as u64 } else { 0 }
+    }
+
+    /// A checksum of the modes and entries.
+    pub(crate) fn checksum(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        for mode in &self.modes {
+            hasher.update(&(mode.len as u64).to_le_bytes());
+            let labels = mode.labels.iter().flat_map(Labels::iter);
+            labels
+                .chain([mode.name()])
+                .flat_map(|text| [text, "\0"])
+                .for_each(|text| hasher.update(text.as_bytes()));
+        }
+        self.indices.iter().for_each(|indices| hasher.update(bytemuck::cast_slice(indices)));
+        hasher.update(bytemuck::cast_slice(&self.values));
+        hasher.finalize()
+    }
+
+    pub(crate) fn with_first_negative(mut self, first: Option<(f64, Place)>) -> Self {
+        self.first_negative = first;
+        self
+    }
+
+    /// A negative value of the input if there was one, and where it stood if that is known.
+    pub(crate) fn negative_value(&self) -> Option<(f64, Option<Place>)> {
+        match &self.first_negative {
+            Some((value, place)) => Some((*value, Some(place.clone()))),
+            None => Some((self.summary().smallest, None)).filter(|(value, _)| *value < 0.0),
+        }
+    }
+}
+
+/// What to do about indices that are too sparse to be rows.
+pub(crate) const INDICES_AS_LABELS: &str =
+    "if the indices are ids with gaps between them, pass --labels to read them as labels";
+
+/// Unnamed modes of this shape, if it is within the limits.
+pub(crate) fn indexed_modes(shape: &[usize]) -> Result<Vec<Mode>> {
+    ensure_order(shape.len())?;
+    // Two totals per row, before any factor.
+    let bytes = shape.iter().fold(0u64, |sum, &len| sum.saturating_add((len as u64).saturating_mul(16)));
+    let longest = shape.iter().copied().max().unwrap_or(0);
+    let job = || format!("a mode of {longest} rows");
+    if longest > MAX_MODE_LEN {
+        let needed = bytesize::ByteSize(bytes);
+        let cause = format!(
+            "{} needs {needed} of memory before any factor, and the limit is {MAX_MODE_LEN} rows",
+            job()
+        );
+        return Err(Error::too_large(cause).with_help(INDICES_AS_LABELS));
+    }
+    crate::limits::ensure_memory(bytes, job).map_err(|error| error.with_help(INDICES_AS_LABELS))?;
+    Ok(shape.iter().enumerate().map(|(mode, &len)| Mode::indexed(Mode::default_name(mode), len)).collect())
+}
+
+/// Where each of `wanted` stands in `names`, if the two hold the same names in any letter case.
+pub(crate) fn matching_order(wanted: &[impl AsRef<str>], names: &[impl AsRef<str>]) -> Option<Vec<usize>> {
+    let mut left: Vec<Option<String>> = names.iter().map(|name| Some(name.as_ref().to_lowercase())).collect();
+    let take =
+        |name: String| left.iter_mut().position(|other| other.take_if(|other| *other == name).is_some());
+    let positions: Option<Vec<usize>> =
+        wanted.iter().map(|name| name.as_ref().to_lowercase()).map(take).collect();
+    positions.filter(|_| wanted.len() == names.len())
+}

@@ -1,0 +1,84 @@
+//! A tensor as solvers see it: empty rows left out, and values scaled into the range of `f32`.
+
+use rayon::prelude::*;
+
+use super::{Layout, Tensor};
+use crate::Result;
+use crate::pages::Space;
+
+/// The largest scaled value has this exponent. It leaves room below for the tiny cells of a
+/// very sparse model, and room above for squares.
+const LARGEST_EXPONENT: i32 = 15;
+
+pub(crate) struct Problem<'a> {
+    pub tensor: &'a Tensor,
+    /// A power of two, so scaling loses nothing.
+    pub scale: f64,
+    pub modes: Vec<Rows>,
+}
+
+/// The rows of one mode that take part. The others get a factor row of zeros, with no work.
+pub(crate) struct Rows {
+    /// The tensor's index of each row.
+    pub indices: Vec<u32>,
+    /// The inverse, unless every row takes part.
+    row_of: Option<Vec<u32>>,
+}
+
+impl Rows {
+    pub fn len(&self) -> usize {
+        self.indices.len()
+    }
+
+    #[inline]
+    pub fn row(&self, index: u32) -> u32 {
+        self.row_of.as_ref().map_or(index, |rows| rows[index as usize])
+    }
+}
+
+impl<'a> Problem<'a> {
+    /// Modes in `whole` keep their empty rows: a fixed factor counts even where there is no data.
+    pub fn new(tensor: &'a Tensor, whole: &[usize]) -> Self {
+        let summary = tensor.summary();
+        let largest = summary.largest.max(-summary.smallest);
+        let exponent = (largest.to_bits() >> 52) as i32 - 1023;
+        let rows = |(mode, marginal): (usize, &super::Marginal)| {
+            let takes_part = |&index: &u32| marginal.entries[index as usize] > 0 || whole.contains(&mode);
+            let indices: Vec<u32> = (0..marginal.entries.len() as u32).filter(takes_part).collect();
+            let row_of = (indices.len() < marginal.entries.len()).then(|| {
+                let mut row_of = vec![0; marginal.entries.len()];
+                indices.iter().zip(0..).for_each(|(&index, row)| row_of[index as usize] = row);
+                row_of
+            });
+            Rows { indices, row_of }
+        };
+        let modes = summary.marginals.par_iter().enumerate().map(rows).collect();
+        Self { tensor, scale: 2f64.powi(LARGEST_EXPONENT - exponent), modes }
+    }
+
+    pub fn order(&self) -> usize {
+        self.modes.len()
+    }
+
+    pub fn shape(&self) -> Vec<usize> {
+        self.modes.iter().map(Rows::len).collect()
+    }
+
+    /// The sum of the scaled values.
+    pub fn total(&self) -> f64 {
+        self.tensor.summary().total * self.scale
+    }
+
+    /// The entries grouped by the rows of `mode`.
+    pub fn layout(&self, mode: usize) -> Result<Layout> {
+        // A prepared file's layouts leave out the empty rows of every mode.
+        let marginals = &self.tensor.summary().marginals;
+        let no_empty_rows = |(rows, marginal): (&Rows, &super::Marginal)| {
+            rows.indices.iter().all(|&index| marginal.entries[index as usize] > 0)
+        };
+        match self.tensor.layouts.get(mode) {
+            Some(layout) if self.modes.iter().zip(marginals).all(no_empty_rows) => Ok(layout.clone()),
+            _ => Layout::build(self, mode, &Space::Memory),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Cuts rows into segments of bounded length.
+//!
+//! That spreads a long row over many threads without atomics, and keeps each `f32` sum short.
+//! A long row's segments write to spare slots, which are then added in a fixed order.
+
+use std::ops::Range;
+
+/// A run of one row's quads.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Segment {
+    pub first: usize,
+    pub quads: u32,
+    pub row: u32,
+    /// The number of spare slots before this segment, which is its own slot if it needs one.
+    pub slot: u32,
+    /// Whether the row has other segments too.
+    pub is_part: bool,
+}
+
+impl Segment {
+    pub fn end(&self) -> usize {
+        self.first + self.quads as usize
+    }
+}
+
+pub(crate) struct Schedule {
+    pub segments: Vec<Segment>,
+    /// Each row of several segments, with their slots.
+    pub long_rows: Vec<(u32, Range<u32>)>,
+    pub slots: u32,
+}
+
+impl Schedule {
+    pub fn new(rows: impl Iterator<Item = (u32, Range<usize>)>, segment_quads: usize) -> Self {
+        let mut schedule = Self { segments: Vec::new(), long_rows: Vec::new(), slots: 0 };
+        for (row, quads) in rows {
+            let (is_part, first_slot) = (quads.len() > segment_quads, schedule.slots);
+            // Equal parts, so that no team is left with a stub.
+            let step = quads.len().div_ceil(quads.len().div_ceil(segment_quads).max(1)).max(1);
+            for first in quads.clone().step_by(step) {
+                let quads = step.min(quads.end - first) as u32;
+                schedule.segments.push(Segment { first, quads, row, slot: schedule.slots, is_part });
+                schedule.slots += u32::from(is_part);
+            }
+            if is_part {
+                schedule.long_rows.push((row, first_slot..schedule.slots));
+            }
+        }
+        schedule
+    }
+}

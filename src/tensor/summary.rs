@@ -1,0 +1,99 @@
+//! Totals over a tensor's entries.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::Tensor;
+
+/// Totals over all entries, and over each row of each mode.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    /// The sum of the values.
+    pub total: f64,
+    /// The smallest stored value.
+    pub smallest: f64,
+    /// The largest stored value.
+    pub largest: f64,
+    /// Σ x².
+    pub(crate) squares: f64,
+    /// Σ x·ln x.
+    pub(crate) x_ln_x: f64,
+    /// One per mode.
+    #[serde(skip)]
+    pub marginals: Vec<Marginal>,
+}
+
+/// What each row of one mode holds.
+#[derive(Clone, Debug)]
+pub struct Marginal {
+    /// The number of entries.
+    pub entries: Vec<u64>,
+    /// The sum of their values.
+    pub totals: Vec<f64>,
+}
+
+impl Summary {
+    pub(super) fn of(tensor: &Tensor) -> Self {
+        let empty = || Self {
+            total: 0.0,
+            smallest: f64::INFINITY,
+            largest: f64::NEG_INFINITY,
+            squares: 0.0,
+            x_ln_x: 0.0,
+            marginals: Vec::new(),
+        };
+        let single = |&x: &f64| Self {
+            total: x,
+            smallest: x,
+            largest: x,
+            squares: x * x,
+            x_ln_x: x_ln_x(x),
+            ..empty()
+        };
+        // Fixed chunks, joined in order, give the same sums on any number of threads.
+        let chunks = || -> Vec<Self> {
+            let chunks = tensor.values().par_chunks(1 << 16);
+            chunks.map(|chunk| chunk.iter().map(single).fold(empty(), Self::join)).collect()
+        };
+        let marginals =
+            || (0..tensor.order()).into_par_iter().map(|mode| Marginal::of(tensor, mode)).collect();
+        let (chunks, marginals) = rayon::join(chunks, marginals);
+        Self { marginals, ..chunks.into_iter().fold(empty(), Self::join) }
+    }
+
+    #[inline]
+    fn join(mut self, other: Self) -> Self {
+        self.total += other.total;
+        self.smallest = self.smallest.min(other.smallest);
+        self.largest = self.largest.max(other.largest);
+        self.squares += other.squares;
+        self.x_ln_x += other.x_ln_x;
+        self
+    }
+
+    /// The KL loss of the best rank-1 model, which is the outer product of the marginals over
+    /// total^(order − 1).
+    pub(crate) fn rank_one_kl(&self) -> f64 {
+        let totals = self.marginals.iter().flat_map(|marginal| &marginal.totals);
+        let spread = (self.marginals.len() - 1) as f64 * x_ln_x(self.total);
+        (self.x_ln_x - totals.copied().map(x_ln_x).sum::<f64>() + spread).max(0.0)
+    }
+}
+
+impl Marginal {
+    fn of(tensor: &Tensor, mode: usize) -> Self {
+        let len = tensor.modes[mode].len;
+        let (mut entries, mut totals) = (vec![0; len], vec![0.0; len]);
+        for (&row, value) in tensor.indices(mode).iter().zip(tensor.values()) {
+            entries[row as usize] += 1;
+            totals[row as usize] += value;
+        }
+        Self { entries, totals }
+    }
+}
+
+#[inline]
+fn x_ln_x(x: f64) -> f64 {
+    // Most counts are 1, and a logarithm costs more than the rest of the summary.
+    if x > 0.0 && x != 1.0 { x * x.ln() } else { 0.0 }
+}
