@@ -2,7 +2,7 @@
 //   ORDER, RANK
 //   VECS       vec4s in a factor row; columns past RANK are zero
 //   HEADROOM   factors hold their unit columns times 2^HEADROOM
-//   KL, HALS   the rule
+//   KL         whether the loss is KL, and not Frobenius
 //   TINY, DEAD, HEAVIEST_PENALTY, LONGEST_STRIDE   as in src/backend/mod.rs
 
 // Mirrors `Params` in src/backend/gpu/kernels.rs.

@@ -28,7 +28,7 @@ fn main(@builtin(global_invocation_id) item: vec3u) {
     if row == 0u {
         let shrink = columns.shrink[v];
         let norm = select(norms(v), select(totals[v], norms(v) * shrink, shrink > vec4f()), KL);
-        let alive = (columns.gain[v] > vec4f()) | vec4(!HALS);
+        let alive = (columns.gain[v] > vec4f()) | vec4(KL);
         let weight = select(vec4f(), norm, alive & (norm >= vec4f(DEAD)));
         columns.weights[v] = weight;
         columns.normalizer[v] = inverse_norms(v) * UNIT;

@@ -30,7 +30,7 @@ fn main(@builtin(global_invocation_id) item: vec3u) {
         let diagonal = vec4f(gram_product(r, v).x, gram_product(r + 1u, v).y, gram_product(r + 2u, v).z, gram_product(r + 3u, v).w);
         let alive = diagonal > vec4f();
         // HALS leaves a column alone while its component is zero in another mode.
-        columns.to_b[v] = select(vec4f(1.0), columns.weights[v], alive | vec4(!HALS)) / UNIT;
+        columns.to_b[v] = select(vec4f(1.0), columns.weights[v], alive) / UNIT;
         columns.l1[v] = l1_on_b(v);
         columns.gain[v] = select(vec4f(), 1.0 / max(diagonal + l2_on_b(v), vec4f(TINY)), alive);
     }

@@ -32,7 +32,7 @@ pub enum Precision {
 
 /// How a row B = U∘λ of the factor being refitted follows from its sums M. H is the product of
 /// the other modes' Gram matrices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Rule {
     /// B ← M, where M holds the counts that the model assigns to each component.
     Kl,
@@ -44,7 +44,7 @@ pub(crate) enum Rule {
     LeastSquares,
 }
 
-/// What stays the same for a whole run. Penalties are in the problem's scaled units.
+/// What a backend is built for. Penalties are in the problem's scaled units.
 #[derive(Clone, Debug)]
 pub(crate) struct Setup {
     pub rank: usize,
@@ -71,7 +71,7 @@ const DEAD: f32 = power_of_two(-50);
 const TINY: f32 = power_of_two(-100);
 /// The most that a penalty weighs on a column whose component has vanished.
 const HEAVIEST_PENALTY: f32 = power_of_two(60);
-/// With momentum β, a cell under KL moves by at most 1 + β·this beyond its plain update.
+/// Momentum β multiplies or divides a cell under KL by at most 1 + β·this.
 const LONGEST_STRIDE: f32 = 1.0;
 
 const fn power_of_two(exponent: i32) -> f32 {
@@ -152,8 +152,8 @@ pub(crate) trait Backend: Send {
     /// Replaces the model, and forgets all measures.
     fn load(&mut self, state: &State) -> Result<()>;
 
-    /// Changes the penalties of the setup.
-    fn set_penalties(&mut self, l1: f32, l2: f32);
+    /// Changes the setup's penalties, and its rule to another for the same loss.
+    fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32);
 
     /// Reads the model back. Only a `resumable` state has Gram matrices and previous updates.
     fn state(&mut self, resumable: bool) -> Result<State>;

@@ -110,7 +110,10 @@ impl<'a> Reference<'a> {
     fn refit(&self, mode: usize, inverse: Option<&Array2<f32>>) -> Result<(Array2<f64>, Array1<bool>)> {
         let (m, (l1, l2)) = (&self.sums, self.penalties(mode));
         let mut b = &self.factors[mode] * &self.weights;
-        let mut alive = Array1::from_elem(self.setup.rank, true);
+        let alive = match self.setup.rule {
+            Rule::Kl => Array1::from_elem(self.setup.rank, true),
+            _ => self.gram_product(self.others(mode)).diag().mapv(|length| length > 0.0),
+        };
         match self.setup.rule {
             // The positive root of l2·b² + (1 + l1)·b = m.
             Rule::Kl => b = 2.0 * m / (((1.0 + &l1).pow2() + 4.0 * &l2 * m).sqrt() + (1.0 + &l1)),
@@ -122,7 +125,6 @@ impl<'a> Reference<'a> {
             }
             Rule::Hals => {
                 let h = self.penalized_system(mode);
-                alive = self.gram_product(self.others(mode)).diag().mapv(|length| length > 0.0);
                 for r in 0..self.setup.rank {
                     // A column that is zero elsewhere stays as it is here, so it can come back.
                     let column = match alive[r] {
@@ -162,8 +164,8 @@ impl Backend for Reference<'_> {
         Ok(())
     }
 
-    fn set_penalties(&mut self, l1: f32, l2: f32) {
-        (self.setup.l1, self.setup.l2) = (l1, l2);
+    fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32) {
+        (self.setup.rule, self.setup.l1, self.setup.l2) = (rule, l1, l2);
     }
 
     fn state(&mut self, resumable: bool) -> Result<State> {

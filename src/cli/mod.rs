@@ -62,6 +62,11 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    // Without a desktop session, Mesa's device picker prints an error that is none of ours.
+    if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // SAFETY: no other thread has started yet.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    }
     let cli = Cli::parse();
     let console = Console::new(cli.json, cli.quiet);
     match run(cli, &console) {

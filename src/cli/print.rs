@@ -77,7 +77,9 @@ pub fn counted(number: usize, one: &str, many: &str) -> String {
 pub fn number(value: f64) -> String {
     match value.abs() {
         0.0 => "0".into(),
-        size @ 1e5..1e15 => format!("{}{}", if value < 0.0 { "-" } else { "" }, count(size.round() as usize)),
+        size @ ..1e15 if size >= 1e5 || size.fract() == 0.0 => {
+            format!("{}{}", if value < 0.0 { "-" } else { "" }, count(size.round() as usize))
+        }
         size @ 1e-3..1e5 => {
             let text = format!("{value:.*}", (5 - size.log10().floor() as i32) as usize);
             text.trim_end_matches('0').trim_end_matches('.').into()

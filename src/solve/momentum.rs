@@ -1,16 +1,21 @@
-//! How far each update is carried on in the direction that it came from.
+//! What `--solver auto` adds to the plain rules: momentum, and a gentle opening for HALS.
+//!
+//! The constants were chosen on seven real tensors; `docs/performance.md` has the outcome.
 
 use crate::backend::Rule;
 
-fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
+/// HALS commits each row to a few components at once, which from a random start often ends in a
+/// poor optimum. This many plain multiplicative iterations first let the components take shape.
+pub(super) const OPENING: usize = 16;
 
-/// The momentum of an iteration, counted from 0. `setbacks` are the iterations at which the
-/// objective was seen to have risen.
-pub(super) fn momentum(_rule: Rule, iteration: usize, setbacks: &[usize]) -> f32 {
-    let since = (iteration - setbacks.last().copied().unwrap_or(0)) as f32;
-    let since = (since - knob("DELAY", 0.0)).max(0.0);
-    let most = knob("MOST", 0.9) * knob("SHRINK", 0.8).powi(setbacks.len() as i32);
-    (since / (since + knob("RAMP", 3.0))).min(most)
+/// How far an update is carried on in the direction that it came from, `since` iterations after
+/// the rule began or the objective last rose, which it has done `setbacks` times.
+pub(super) fn momentum(rule: Rule, since: usize, setbacks: usize) -> f32 {
+    let (ramp, most) = match rule {
+        Rule::Kl => (2.0, 0.95),
+        Rule::Multiplicative => return 0.0,
+        Rule::Hals => (3.0, 0.5),
+        Rule::LeastSquares => (20.0, 0.8),
+    };
+    (since as f32 / (since as f32 + ramp)).min(most * 0.8_f32.powi(setbacks as i32))
 }

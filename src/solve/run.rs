@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::least_squares::pseudo_inverse;
-use super::momentum::momentum;
+use super::momentum::{OPENING, momentum};
 use crate::backend::{Backend, Measure, Pass, Precision, Rule, Setup, State};
 use crate::model::{Loss, Options, Stop};
 use crate::tensor::Problem;
@@ -96,13 +96,23 @@ impl<'a> Run<'a> {
             && run.record.iterations == 0
             && options.iterations > 0
         {
-            run.backend.set_penalties(0.0, 0.0);
+            run.backend.set_rule(run.rule().0, 0.0, 0.0);
             (0..WARM_UP).try_for_each(|_| run.sweep(0.0))?;
-            run.backend.set_penalties(setup.l1, setup.l2);
             let warm = run.backend.state(false)?;
             run.load(&super::start::balanced(warm.factors, warm.weights))?;
         }
         Ok(run)
+    }
+
+    /// The rule of the next iteration, and the iteration at which that rule began.
+    fn rule(&self) -> (Rule, usize) {
+        let has_opening =
+            self.setup.rule == Rule::Hals && self.setup.extrapolates && self.options.init.is_none();
+        match self.record.iterations {
+            _ if !has_opening => (self.setup.rule, 0),
+            done if done < OPENING => (Rule::Multiplicative, 0),
+            _ => (Rule::Hals, OPENING),
+        }
     }
 
     fn load(&mut self, state: &State) -> Result<()> {
@@ -141,11 +151,11 @@ impl<'a> Run<'a> {
             return self.end(Stop::IterationLimit);
         }
         let is_check = (done + 1).is_multiple_of(CHECK_EVERY);
-        self.sweep(if self.setup.extrapolates {
-            momentum(self.setup.rule, done, &self.record.setbacks)
-        } else {
-            0.0
-        })?;
+        let ((rule, began), setbacks) = (self.rule(), &self.record.setbacks);
+        let since = done - setbacks.last().map_or(began, |&setback| setback.max(began));
+        let momentum = if self.setup.extrapolates { momentum(rule, since, setbacks.len()) } else { 0.0 };
+        self.backend.set_rule(rule, self.setup.l1, self.setup.l2);
+        self.sweep(momentum)?;
         self.backend.measure(self.measured_mode(), is_check && self.setup.is_regularized())?;
         self.record.iterations += 1;
         if is_check {
@@ -159,9 +169,14 @@ impl<'a> Run<'a> {
 
     /// Notes a setback, and says whether the run has converged.
     fn check(&mut self) -> bool {
+        let looks_before_rule = self.rule().1.saturating_sub(CHECK_EVERY) / CHECK_EVERY;
         let Record { iterations, losses, objectives, setbacks, .. } = &mut self.record;
         let known = *iterations - CHECK_EVERY;
-        let [.., first, second, last] = objectives[..known / CHECK_EVERY] else { return false };
+        let [.., first, second, last] =
+            objectives[looks_before_rule.min(known / CHECK_EVERY)..known / CHECK_EVERY]
+        else {
+            return false;
+        };
         let Yardstick { scale, magnitude, .. } = self.yardstick;
         let gain = self.yardstick.gain(losses[known - 1]).abs();
         let noise = 2.0 * f64::from(f32::EPSILON) * (magnitude + gain) * scale;

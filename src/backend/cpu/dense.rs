@@ -6,7 +6,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::Array2;
 
 use super::hals::Sweep;
-use super::isa::Isa;
+use super::isa::{Isa, LINE};
 use crate::backend::{LONGEST_STRIDE, TINY};
 
 /// Rows that go through all steps together, while they are in the cache.
@@ -102,76 +102,89 @@ impl<I: Isa> DenseStep<I> {
 
     #[inline(always)]
     fn block(&self, rows: Rows, totals: &mut [f32], scratch: &mut Vec<f32>) {
-        let mut least = 0.0;
+        let Rows { factor, previous, sums } = rows;
+        let momentum = self.momentum;
         match &self.update {
             Update::Kl { penalties, smoothing } => {
-                return self.kl(rows, penalties.as_ref(), *smoothing, totals);
+                let (before, after) = totals.split_at_mut(self.width);
+                match penalties {
+                    // The positive root of l2·b² + (1 + l1)·b = m.
+                    Some((l1, l2)) => self.map_cells(factor, [sums], [l1, l2], |_, [m], [l1, l2]| {
+                        2.0 * m / ((1.0 + l1) + ((1.0 + l1) * (1.0 + l1) + 4.0 * l2 * m).sqrt())
+                    }),
+                    None => factor.copy_from_slice(sums),
+                }
+                self.sum_columns(factor, before);
+                if *smoothing == 0.0 && previous.is_empty() {
+                    return after.copy_from_slice(before);
+                }
+                factor.iter_mut().for_each(|cell| *cell += smoothing);
+                extrapolate(factor, previous, |new, old| stride(new, old, momentum));
+                return self.sum_columns(factor, after);
             }
             Update::Multiplicative { system, scale, l1 } => {
-                scratch.resize(rows.factor.len(), 0.0);
-                self.multiply(scratch, rows.factor, system);
-                let inputs = rows.sums.chunks_exact(self.width).zip(scratch.chunks_exact(self.width));
-                for (row, (sums, model)) in rows.factor.chunks_exact_mut(self.width).zip(inputs) {
-                    for r in 0..self.width {
-                        row[r] = row[r] * scale[..self.width][r] / (model[r] + l1[..self.width][r]).max(TINY)
-                            * sums[r];
-                    }
-                }
+                scratch.resize(factor.len(), 0.0);
+                self.multiply(scratch, factor, system);
+                self.map_cells(factor, [sums, scratch], [scale, l1], |cell, [m, model], [scale, l1]| {
+                    cell * scale / (model + l1).max(TINY) * m
+                });
             }
-            Update::Hals(sweep) => sweep.run(self.isa, rows.factor, rows.sums),
-            Update::LeastSquares { inverse } => {
-                self.multiply(rows.factor, rows.sums, inverse);
-                least = f32::MIN;
-            }
+            Update::Hals(sweep) => sweep.run(self.isa, factor, sums),
+            Update::LeastSquares { inverse } => self.multiply(factor, sums, inverse),
             Update::Keep => {}
         }
-        for (cell, previous) in rows.factor.iter_mut().zip(rows.previous) {
-            let old = std::mem::replace(previous, *cell);
-            *cell = (*cell + self.momentum * (*cell - old)).max(least);
-        }
-        let (factor, gram) =
-            (self.columns(rows.factor), MatMut::from_column_major_slice_mut(totals, self.rank, self.rank));
+        let least = if matches!(self.update, Update::LeastSquares { .. }) { f32::MIN } else { 0.0 };
+        extrapolate(factor, previous, |new, old| (new + momentum * (new - old)).max(least));
+        let (columns, gram) =
+            (self.columns(factor), MatMut::from_column_major_slice_mut(totals, self.rank, self.rank));
         triangular::matmul(
             gram,
             TriangularLower,
             Accum::Replace,
-            factor,
+            columns,
             Rectangular,
-            factor.transpose(),
+            columns.transpose(),
             Rectangular,
             1.0,
             Par::Seq,
         );
     }
 
+    /// Maps each cell, given the same cell of other rows and its column's coefficients. Copying a
+    /// line at a time shows the compiler that nothing overlaps.
     #[inline(always)]
-    fn kl(&self, rows: Rows, penalties: Option<&(Vec<f32>, Vec<f32>)>, smoothing: f32, totals: &mut [f32]) {
-        let width = self.width;
-        totals.fill(0.0);
-        let (weights, norms) = totals.split_at_mut(width);
-        let mut previous = rows.previous.chunks_exact_mut(width);
-        for (row, sums) in rows.factor.chunks_exact_mut(width).zip(rows.sums.chunks_exact(width)) {
-            let penalized = penalties.map(|(l1, l2)| (&l1[..width], &l2[..width]));
-            for r in 0..width {
-                let refitted = match penalized {
-                    Some((l1, l2)) => {
-                        2.0 * sums[r]
-                            / ((1.0 + l1[r]) + ((1.0 + l1[r]) * (1.0 + l1[r]) + 4.0 * l2[r] * sums[r]).sqrt())
-                    }
-                    None => sums[r],
-                };
-                weights[r] += refitted;
-                row[r] = refitted + smoothing;
+    fn map_cells<const N: usize>(
+        &self,
+        rows: &mut [f32],
+        others: [&[f32]; N],
+        columns: [&[f32]; 2],
+        map: impl Fn(f32, [f32; N], [f32; 2]) -> f32,
+    ) {
+        let line = |cells: &[f32], at: usize| cells.as_chunks::<LINE>().0[at];
+        let columns_of_lines = (0..self.width / LINE).cycle();
+        for ((at, cells), column) in
+            rows.as_chunks_mut::<LINE>().0.iter_mut().enumerate().zip(columns_of_lines)
+        {
+            let (others, columns) =
+                (others.map(|rows| line(rows, at)), columns.map(|cells| line(cells, column)));
+            for lane in 0..LINE {
+                cells[lane] = map(
+                    cells[lane],
+                    std::array::from_fn(|other| others[other][lane]),
+                    [columns[0][lane], columns[1][lane]],
+                );
             }
-            for (cell, previous) in row.iter_mut().zip(previous.next().unwrap_or_default()) {
-                let (new, old) = (*cell, std::mem::replace(previous, *cell));
-                let stride =
-                    1.0 + self.momentum * ((new - old).abs() / new.min(old).max(TINY)).min(LONGEST_STRIDE);
-                *cell = if new > old { new * stride } else { new / stride };
+        }
+    }
+
+    #[inline(always)]
+    fn sum_columns(&self, rows: &[f32], sums: &mut [f32]) {
+        for (column, sums) in sums.as_chunks_mut::<LINE>().0.iter_mut().enumerate() {
+            let mut sum = [0.0; LINE];
+            for line in rows.as_chunks::<LINE>().0[column..].iter().step_by(self.width / LINE) {
+                (0..LINE).for_each(|lane| sum[lane] += line[lane]);
             }
-            for (norm, cell) in norms.iter_mut().zip(row) {
-                *norm += *cell;
-            }
+            *sums = sum;
         }
     }
 
@@ -193,4 +206,22 @@ impl<I: Isa> DenseStep<I> {
             MatRef::from_column_major_slice(matrix.as_slice().unwrap_or_default(), self.rank, self.rank);
         matmul(product, Accum::Replace, transposed, self.columns(rows), 1.0, Par::Seq);
     }
+}
+
+/// Moves each cell on from its previous value, which it then replaces. Without any, does nothing.
+#[inline(always)]
+fn extrapolate(cells: &mut [f32], previous: &mut [f32], onward: impl Fn(f32, f32) -> f32) {
+    for (cell, previous) in cells.iter_mut().zip(previous) {
+        *cell = onward(*cell, std::mem::replace(previous, *cell));
+    }
+}
+
+/// Momentum for a cell that changes by factors. It stays positive.
+#[inline(always)]
+fn stride(new: f32, old: f32, momentum: f32) -> f32 {
+    // new·(1 + β·change/least) or its inverse, with a single division.
+    let least = new.min(old).max(TINY);
+    let most = least + momentum * (new - old).abs().min(least * LONGEST_STRIDE);
+    let (over, under) = if new > old { (most, least) } else { (least, most) };
+    new * (over / under)
 }

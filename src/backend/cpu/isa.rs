@@ -22,6 +22,9 @@ pub trait Isa: Copy + Send + Sync + 'static {
     /// a·b + c.
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
     fn widen(self, halves: Self::Halves) -> Self::Vector;
+    /// Asks for the cache line at an address, which need not be valid.
+    #[inline(always)]
+    fn prefetch(self, _address: *const u8) {}
     /// a₀ b₀ a₁ b₁ …, as two vectors.
     fn zip(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
     /// x / max(the sum of a vector's lanes, least), for four vectors at once.
@@ -90,7 +93,7 @@ pub use x86::{Avx2, Avx512};
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__m128i, __m256, __m256i, __m512, _mm256_cvtph_ps};
+    use std::arch::x86_64::{__m128i, __m256, __m256i, __m512, _MM_HINT_T0, _mm256_cvtph_ps};
 
     use bytemuck::cast;
 
@@ -158,6 +161,11 @@ mod x86 {
         }
 
         #[inline(always)]
+        fn prefetch(self, address: *const u8) {
+            self.sse._mm_prefetch::<_MM_HINT_T0>(address.cast());
+        }
+
+        #[inline(always)]
         fn zip(self, a: __m256, b: __m256) -> [__m256; 2] {
             let (low, high) = (self.avx._mm256_unpacklo_ps(a, b), self.avx._mm256_unpackhi_ps(a, b));
             [
@@ -205,6 +213,11 @@ mod x86 {
         #[inline(always)]
         fn widen(self, halves: __m256i) -> __m512 {
             self.avx512f._mm512_cvtph_ps(halves)
+        }
+
+        #[inline(always)]
+        fn prefetch(self, address: *const u8) {
+            self.sse._mm_prefetch::<_MM_HINT_T0>(address.cast());
         }
 
         #[inline(always)]

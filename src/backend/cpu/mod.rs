@@ -169,7 +169,7 @@ impl<I: Isa> Cpu<I> {
 
     /// HALS leaves a column alone while its component is zero in another mode.
     fn is_alive(&self, mode: usize, r: usize) -> bool {
-        self.setup.rule != Rule::Hals || self.others(mode).all(|other| self.grams[other][[r, r]] > 0.0)
+        self.setup.rule == Rule::Kl || self.others(mode).all(|other| self.grams[other][[r, r]] > 0.0)
     }
 
     fn unpadded(&self, rows: &[f32], times: f32) -> Array2<f32> {
@@ -221,8 +221,8 @@ impl<I: Isa> Backend for Cpu<I> {
         Ok(())
     }
 
-    fn set_penalties(&mut self, l1: f32, l2: f32) {
-        (self.setup.l1, self.setup.l2) = (l1, l2);
+    fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32) {
+        (self.setup.rule, self.setup.l1, self.setup.l2) = (rule, l1, l2);
     }
 
     fn state(&mut self, resumable: bool) -> Result<State> {

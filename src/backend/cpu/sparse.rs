@@ -12,6 +12,11 @@ pub const SEGMENT_QUADS: usize = 128;
 /// About how many cells one task gathers per mode: tens of microseconds of work.
 const TASK_CELLS: usize = 1 << 19;
 
+/// How far ahead rows are asked for. It makes a pass 1.2 to 2 times as fast once the factors
+/// outgrow the second-level cache.
+const PREFETCH_BYTES: usize = 20 << 10;
+const CACHED_BYTES: usize = 512 << 10;
+
 /// The factors that a pass gathers from, one per other mode.
 pub enum Gathered<'a> {
     Full(Vec<&'a [f32]>),
@@ -150,6 +155,13 @@ impl<I: Isa> SparsePass<'_, I> {
                 let mut loss = LossTerms::new(if with_loss { last.end() - first.first } else { 0 });
                 let mut on_heap = vec![zero; if VECTORS > 0 { 0 } else { 2 * len }];
 
+                // The hardware fetches along a row of more than a few kilobytes by itself.
+                let ahead = (PREFETCH_BYTES / (QUAD * GATHERS * len * size_of::<C::Stored>())).min(24);
+                let is_cached =
+                    factors.iter().map(|factor| size_of_val(*factor)).sum::<usize>() <= CACHED_BYTES;
+                let later =
+                    vectors.get((first.first + ahead) * (GATHERS + 1)..).filter(|_| ahead > 0 && !is_cached);
+                let mut later_quads = later.unwrap_or_default().chunks_exact(GATHERS + 1);
                 for segment in segments {
                     let mut in_registers = [[zero; VECTORS]; 2];
                     let scratch =
@@ -164,6 +176,9 @@ impl<I: Isa> SparsePass<'_, I> {
                     }
                     let quads = &vectors[segment.first * (GATHERS + 1)..segment.end() * (GATHERS + 1)];
                     for (quad, at) in quads.chunks_exact(GATHERS + 1).zip(segment.first - first.first..) {
+                        if let Some(later) = later_quads.next() {
+                            Entries::<I, C, GATHERS>::prefetch(isa, &factors, later, len);
+                        }
                         let entries = Entries::<I, C, GATHERS>::gather(isa, &factors, quad, len);
                         let mut times: [f32; QUAD] = cast(quad[GATHERS]);
                         if KL {
@@ -236,6 +251,23 @@ impl<'a, I: Isa, C: Cells<I>, const GATHERS: usize> Entries<'a, I, C, GATHERS> {
             }
         }
         Self { isa, rows }
+    }
+
+    #[inline(always)]
+    fn prefetch(isa: I, factors: &[&[C::Stored]; GATHERS], quad: &[[u32; QUAD]], len: usize) {
+        for line in (0..len * size_of::<C::Stored>()).step_by(LINE * size_of::<f32>()) {
+            for gather in 0..GATHERS {
+                for row in quad[gather] {
+                    isa.prefetch(
+                        factors[gather]
+                            .as_ptr()
+                            .wrapping_add(row as usize * len)
+                            .cast::<u8>()
+                            .wrapping_add(line),
+                    );
+                }
+            }
+        }
     }
 
     #[inline(always)]

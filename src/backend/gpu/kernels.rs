@@ -36,7 +36,7 @@ pub enum Kernel {
     },
     Fold,
     System,
-    Update,
+    Update(Rule),
     Gram,
     Total,
     Rescale,
@@ -126,17 +126,13 @@ impl Kernels {
                 let (team, gathers) = (team(rule == Rule::Kl), gathers(from_mirror, sources));
                 format!("const WITH_LOSS = {with_loss};\n{team}{gathers}{}", shader!("sparse_pass"))
             }
-            Kernel::Update => match rule {
-                Rule::Kl => update + shader!("penalties", "update_kl"),
-                Rule::Hals => update + &team(true) + shader!("update_hals"),
-                Rule::Multiplicative | Rule::LeastSquares => {
-                    format!(
-                        "const LEAST_SQUARES = {};\n{side}{update}{}",
-                        rule == Rule::LeastSquares,
-                        shader!("update_product")
-                    )
-                }
-            },
+            Kernel::Update(Rule::Kl) => update + shader!("penalties", "update_kl"),
+            Kernel::Update(Rule::Hals) => update + &team(true) + shader!("update_hals"),
+            Kernel::Update(rule) => format!(
+                "const LEAST_SQUARES = {};\n{side}{update}{}",
+                rule == Rule::LeastSquares,
+                shader!("update_product")
+            ),
             Kernel::Fold => shader!("fold").into(),
             Kernel::System => shader!("penalties", "system").into(),
             Kernel::Gram => side + shader!("gram"),
@@ -154,10 +150,10 @@ impl Kernels {
 }
 
 fn common(order: usize, rank: usize, vecs: usize, rule: Rule) -> String {
-    let (headroom, kl, hals) = (headroom(order), rule == Rule::Kl, rule == Rule::Hals);
+    let (headroom, kl) = (headroom(order), rule == Rule::Kl);
     format!(
         "const ORDER = {order}u;\nconst RANK = {rank}u;\nconst VECS = {vecs}u;\nconst HEADROOM = {headroom}u;\n\
-         const KL = {kl};\nconst HALS = {hals};\nconst TINY = {TINY:e}f;\nconst DEAD = {DEAD:e}f;\n\
+         const KL = {kl};\nconst TINY = {TINY:e}f;\nconst DEAD = {DEAD:e}f;\n\
          const HEAVIEST_PENALTY = {HEAVIEST_PENALTY:e}f;\nconst LONGEST_STRIDE = {LONGEST_STRIDE:e}f;\n{}",
         shader!("common")
     )
@@ -237,7 +233,7 @@ mod tests {
                     sources,
                 });
                 let measures = [Term::Divergence, Term::Model, Term::Inner, Term::Penalty].map(Measure);
-                for kernel in [Fold, System, Update, Gram, Total, Rescale, Normalize, Mark]
+                for kernel in [Fold, System, Update(rule), Gram, Total, Rescale, Normalize, Mark]
                     .into_iter()
                     .chain(passes)
                     .chain(measures)

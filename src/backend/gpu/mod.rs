@@ -155,7 +155,12 @@ impl Gpu {
                     }
                 };
                 bindings.extend(own);
-                self.recorder.dispatch(Kernel::Update, &bindings, sizes(params), workgroups)?;
+                self.recorder.dispatch(
+                    Kernel::Update(kernels.setup.rule),
+                    &bindings,
+                    sizes(params),
+                    workgroups,
+                )?;
             }
             if kernels.setup.rule != Rule::Kl {
                 let bindings = [Read(&fresh), Write(&self.partials)];
@@ -296,8 +301,8 @@ impl Backend for Gpu {
         Ok(())
     }
 
-    fn set_penalties(&mut self, l1: f32, l2: f32) {
-        (self.kernels.setup.l1, self.kernels.setup.l2) = (l1, l2);
+    fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32) {
+        (self.kernels.setup.rule, self.kernels.setup.l1, self.kernels.setup.l2) = (rule, l1, l2);
     }
 
     fn state(&mut self, resumable: bool) -> Result<State> {
