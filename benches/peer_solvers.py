@@ -151,7 +151,7 @@ def main() -> None:
     for iterations in counts:
         began = time.perf_counter()
         factors = run(int(iterations))
-        print(time.perf_counter() - began)
+        print(f"seconds: {time.perf_counter() - began}", flush=True)
     arrays = {f"factor.{mode}": np.ascontiguousarray(part) for mode, part in enumerate(factors)}
     save_file({"weights": np.ones(factors[0].shape[1]), **arrays}, output)
 

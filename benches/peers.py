@@ -90,14 +90,15 @@ class Case:
         process = self.launch(self.args.polyad, command, self.data, "--json", *shared, *options)
         return json.loads(process.output), process
 
-    def fit(self, solver: str, iterations: int, name: str) -> tuple[Any, Process]:
-        limits = ["--iterations", iterations, "--tolerance", 0, "-o", self.path(name)]
+    def fit(self, solver: str, iterations: int, name: str, *more: object) -> tuple[Any, Process]:
+        limits = ["--iterations", iterations, "--tolerance", 0, "-o", self.path(name), *more]
         return self.polyad("fit", *OPTIONS[self.method], "--solver", solver, *limits)
 
     def ours(self) -> Result:
         solver, iterations = "mu" if self.method == "kl" else self.method, self.args.iterations
         timed = self.polyad("bench", "--method", self.method, "--precision", "f32")[0]["results"][0]
-        report, process = self.fit(solver, iterations, "ours")
+        # Saving sorts the components, and HALS depends on their order, so begin at the saved start.
+        report, process = self.fit(solver, iterations, "ours", "--init", self.path("start"))
         seconds, mttkrp = report["seconds"], timed["kernels"][0]["seconds"]
         load = seconds["read"] + seconds["prepare"]
         return Result(timed["iteration"], seconds["solve"], process, load, mttkrp)
@@ -117,7 +118,7 @@ class Case:
         files = (self.data, self.path("start"), self.path("theirs"))
         command = (sys.executable, HERE / "peer_solvers.py", peer, variant, *files)
         timed = self.launch(*command, 1, 1, iterations, blas_threads=threads)
-        first, solve = map(float, timed.output.split()[-2:])
+        _, first, solve = map(float, re.findall(r"seconds: (\S+)", timed.output))
         process = self.launch(*command, iterations, blas_threads=threads)
         return Result((solve - first) / (iterations - 1), solve, process)
 

@@ -106,23 +106,12 @@ impl<'a> Clause<'a> {
         })
     }
 
-    /// In "cooks and eats fish" the object follows both verbs, and parsers give it to either. It
-    /// is shared if it hangs on the first verb from beyond this one, or on a verb that follows
-    /// with nothing but the conjunction between.
+    /// In "cooks and eats fish", the object hangs on the first verb from beyond the second, which
+    /// shares it. An object on the second verb is never shared, as "barks and chases cats" shows.
     fn own_or_shared(self, find: impl Fn(Self) -> Vec<usize>) -> Vec<usize> {
-        let words = &self.sentence.words;
         let beyond = |clause: Self| find(clause).into_iter().filter(|&at| at > self.verb).collect();
-        let is_joint = |at: usize| words[at].relation == "cc" || words[at].lemma == ",";
-        let next = (self.verb + 1..words.len())
-            .find(|&at| !is_joint(at))
-            .filter(|&at| at > self.verb + 1)
-            .map(|verb| Self { verb, ..self });
-        let first = |clause: Self| clause.and_earlier().last().map(|first| first.verb);
-        let next = next.filter(|&next| {
-            CONJUNCT.contains(&words[next.verb].relation) && first(next) == first(self) && !next.has(SUBJECT)
-        });
-        let candidates = self.and_earlier().skip(1).chain(next).map(beyond);
-        std::iter::once(find(self)).chain(candidates).find(|found| !found.is_empty()).unwrap_or_default()
+        let shared = self.and_earlier().skip(1).map(beyond);
+        std::iter::once(find(self)).chain(shared).find(|found| !found.is_empty()).unwrap_or_default()
     }
 
     /// The lemmas of these words and of those coordinated with them. A relative pronoun stands for

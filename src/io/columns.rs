@@ -219,7 +219,14 @@ impl Columns {
             ))
             .with_help("name the modes with --modes, and the values with --value"));
         }
-        let numbers = style.settled_by(rows.iter().filter_map(|row| Some(row.get(value?)?.as_ref())));
+        let cells = || rows.iter().filter_map(|row| Some(row.get(value?)?.as_ref()));
+        // No program writes 1.200 beside 3 for a fraction, and counts are whole.
+        let are_counts =
+            value.is_some_and(|column| has_word(&names[column], "count counts freq frequency n"));
+        let is_grouped = are_counts || cells().any(|cell| cell.contains('.') && cell.ends_with('0'));
+        let points_may_group =
+            style.points_may_group || is_grouped && cells().any(|cell| !cell.contains('.'));
+        let numbers = Numbers { points_may_group, ..style }.settled_by(cells());
         Ok(Self {
             modes,
             value,

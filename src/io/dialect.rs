@@ -55,14 +55,20 @@ impl Dialect {
         if let Some(separator) = named {
             return Ok(with(separator).0);
         }
+        let is_outside_quotes =
+            |separator: u8| head.split('"').step_by(2).any(|text| text.as_bytes().contains(&separator));
         let fitting = |separator| {
-            memchr(separator, head.as_bytes())
-                .map(|_| with(separator))
-                .filter(|(_, evenness)| *evenness >= 0.5)
+            is_outside_quotes(separator)
+                .then(|| with(separator))
+                .filter(|(_, evenness)| evenness.share >= 0.5)
         };
         // Of equals the last wins: a semicolon, beside which commas are decimal marks.
-        let punctuation =
-            || [b'|', b',', b';'].into_iter().filter_map(fitting).max_by(|a, b| a.1.total_cmp(&b.1));
+        let punctuation = || {
+            [b'|', b',', b';']
+                .into_iter()
+                .filter_map(fitting)
+                .max_by(|a, b| a.1.share.total_cmp(&b.1.share).then(a.1.rows.cmp(&b.1.rows)))
+        };
         let found = fitting(b'\t').or_else(punctuation).map(|(dialect, _)| dialect);
         Ok(found.filter(|dialect| !dialect.splits_decimals(head)).unwrap_or_else(|| with(SPACES).0))
     }
@@ -81,7 +87,7 @@ impl Dialect {
     }
 
     /// Settles counts and quotes for this separator, and says how even that makes the rows.
-    fn settle(mut self, head: &str) -> (Self, f64) {
+    fn settle(mut self, head: &str) -> (Self, Evenness) {
         let lines =
             || head.split(self.newline as char).filter(|line| !line.trim().is_empty()).take(SAMPLE_ROWS);
         // `uniq -c` pads its counts to the right of a column four or seven wide.
@@ -269,14 +275,22 @@ pub(super) fn usual_width(records: &[Record]) -> Option<usize> {
     counts.into_iter().max_by_key(|&(_, count)| count).map(|(width, _)| width)
 }
 
-/// The share of rows that have the usual width. A few lines of title and any comments do not count.
-fn evenness(records: &[Record]) -> f64 {
-    let Some(width) = usual_width(records) else { return 0.0 };
+/// How well a dialect fits a sample.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+struct Evenness {
+    /// The share of rows that have the usual width. A few lines of title and any comments do not count.
+    share: f64,
+    rows: usize,
+}
+
+fn evenness(records: &[Record]) -> Evenness {
+    let Some(width) = usual_width(records) else { return Evenness::default() };
     let titles = records.iter().take(10).take_while(|record| record.cells.len() != width).count();
-    let fitting = records.iter().filter(|record| record.cells.len() == width).count();
-    let others = records[titles..]
-        .iter()
-        .filter(|record| record.cells.len() != width && !record.cells[0].starts_with('#'))
-        .count();
-    if fitting == 1 && titles > 0 { 0.0 } else { fitting as f64 / (fitting + others) as f64 }
+    let rows = records.iter().filter(|record| record.cells.len() == width).count();
+    let is_misfit = |record: &&Record| record.cells.len() != width && !record.cells[0].starts_with('#');
+    let misfits = records[titles..].iter().filter(is_misfit).count();
+    Evenness {
+        share: if rows == 1 && titles > 0 { 0.0 } else { rows as f64 / (rows + misfits) as f64 },
+        rows,
+    }
 }

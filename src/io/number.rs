@@ -11,7 +11,7 @@ const GROUPERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 pub(super) struct Numbers {
     /// The decimal mark, if an option or an unambiguous value has settled it.
     pub decimal: Option<Decimal>,
-    /// Whether 1.234 may be a thousand, as in the countries that separate cells with semicolons.
+    /// Whether 1.234 may be a thousand, as it is in much of Europe.
     pub points_may_group: bool,
 }
 

@@ -31,7 +31,7 @@ pub struct Timing {
 pub struct Timings {
     /// The time to lay the tensor out on the device, in seconds.
     pub prepare: f64,
-    /// The sparse pass, the row update with its Gram matrix or column sums, and the normalization.
+    /// One for each of [`Timings::KERNELS`].
     /// Each is waited for, which costs a GPU some 0.07 ms per mode that a real run does not pay.
     pub kernels: Vec<Timing>,
     /// The median time of an iteration of a real run, in seconds.
@@ -42,7 +42,25 @@ pub struct Timings {
     pub verdict: Verdict,
 }
 
+impl Timings {
+    /// The steps that refit a mode. The update includes its Gram matrix or column sums.
+    pub const KERNELS: [&str; 3] = ["sparse pass", "row update", "normalize"];
+}
+
 impl Fit {
+    /// The time that each of [`Timings::KERNELS`] takes in all, over this many iterations.
+    pub fn time_kernels(&self, tensor: &Tensor, iterations: u64) -> Result<[Duration; 3]> {
+        self.with_job(tensor, |job| {
+            let mut backend = job.backend()?;
+            backend.load(&job.start(0))?;
+            time_round(job, &mut *backend)?;
+            (0..iterations).try_fold([Duration::ZERO; 3], |total, _| {
+                let round = time_round(job, &mut *backend)?;
+                Ok(std::array::from_fn(|step| total[step] + Duration::from_secs_f64(round[step])))
+            })
+        })
+    }
+
     /// Times this fit on a tensor, repeating each measurement for about `duration`.
     pub fn bench(&self, tensor: &Tensor, duration: Duration) -> Result<Timings> {
         let began = Instant::now();
@@ -80,32 +98,36 @@ fn time_iterations(job: &Job, backend: &mut dyn Backend, start: State, duration:
     Ok(median(seconds))
 }
 
-fn time_kernels(job: &Job, backend: &mut dyn Backend, duration: Duration) -> Result<Vec<Timing>> {
-    let (began, mut rounds) = (Instant::now(), Vec::new());
-    while rounds.len() < 2 || began.elapsed() < duration {
-        let mut round = [0.0; 3];
-        for &mode in &job.setup.free {
-            let inverse = (job.setup.rule == Rule::LeastSquares).then(|| backend.system(mode)).transpose()?;
-            let inverse = inverse.as_ref().map(pseudo_inverse);
-            for (step, seconds) in round.iter_mut().enumerate() {
-                let step_began = Instant::now();
-                match step {
-                    0 => backend.sparse_pass(mode, Pass::Sums),
-                    1 => backend.update_rows(mode, 0.0, inverse.as_ref()),
-                    _ => backend.normalize(mode),
-                }?;
-                backend.finish()?;
-                *seconds += step_began.elapsed().as_secs_f64();
-            }
+/// The seconds of each of [`Timings::KERNELS`] in one sweep over the modes.
+fn time_round(job: &Job, backend: &mut dyn Backend) -> Result<[f64; 3]> {
+    let mut round = [0.0; 3];
+    for &mode in &job.setup.free {
+        let system = (job.setup.rule == Rule::LeastSquares).then(|| backend.system(mode)).transpose()?;
+        let inverse = system.as_ref().map(pseudo_inverse);
+        for (step, seconds) in round.iter_mut().enumerate() {
+            let began = Instant::now();
+            match step {
+                0 => backend.sparse_pass(mode, Pass::Sums),
+                1 => backend.update_rows(mode, 0.0, inverse.as_ref()),
+                _ => backend.normalize(mode),
+            }?;
+            backend.finish()?;
+            *seconds += began.elapsed().as_secs_f64();
         }
-        rounds.push(round);
     }
-    // The first round may have compiled a kernel.
-    let timing = |(step, name)| Timing {
-        name,
-        seconds: median(rounds[1..].iter().map(|round: &[f64; 3]| round[step]).collect()),
-    };
-    Ok(["sparse pass", "row update", "normalize"].into_iter().enumerate().map(timing).collect())
+    Ok(round)
+}
+
+fn time_kernels(job: &Job, backend: &mut dyn Backend, duration: Duration) -> Result<Vec<Timing>> {
+    // The first round may compile a kernel.
+    time_round(job, backend)?;
+    let (began, mut rounds) = (Instant::now(), Vec::new());
+    while rounds.is_empty() || began.elapsed() < duration {
+        rounds.push(time_round(job, backend)?);
+    }
+    let timing =
+        |(step, name)| Timing { name, seconds: median(rounds.iter().map(|round| round[step]).collect()) };
+    Ok(Timings::KERNELS.into_iter().enumerate().map(timing).collect())
 }
 
 fn pass_bytes(job: &Job) -> f64 {

@@ -51,12 +51,8 @@ impl<'a> Job<'a> {
     }
 
     pub fn backend(&self) -> Result<Box<dyn Backend + 'a>> {
-        std::thread::scope(|scope| {
-            if self.device.is_gpu() {
-                scope.spawn(|| self.compile_kernels());
-            }
-            self.device.backend(self.problem, &self.setup)
-        })
+        let compile = || self.device.is_gpu().then(|| self.compile_kernels());
+        rayon::join(|| self.device.backend(self.problem, &self.setup), compile).0
     }
 
     /// Kernels depend on the setup and the order alone. So a short run on a single entry compiles

@@ -105,3 +105,29 @@ fn fill(problem: &Problem, mode: usize, rows: Range<usize>, starts: &[u64], vect
         Layout::pad(&mut vectors[end / QUAD * order..][..order], end % QUAD);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tensor::{Batches, Tensor, indexed_modes};
+
+    #[test]
+    fn sorting_and_laying_out_on_disk_gives_the_same_as_in_memory() {
+        let folder = tempfile::tempdir().unwrap();
+        let layout_in = |space: Space| {
+            let mut batches = Batches::new(3, space.clone());
+            (0..50_000).for_each(|at| batches.push(&[at % 7, at % 101, at % 13], 1.0).unwrap());
+            let tensor = Tensor::assemble(indexed_modes(&[7, 101, 13]).unwrap(), vec![batches]).unwrap();
+            Layout::build(&Problem::new(&tensor, &[]), 1, &space).unwrap().vectors.to_vec()
+        };
+        assert!(
+            layout_in(Space::Spill { folder: folder.path().into(), reserve: u64::MAX })
+                == layout_in(Space::Memory)
+        );
+        assert!(
+            Space::Spill { folder: folder.path().join("missing"), reserve: u64::MAX }
+                .zeroed::<u8>(1)
+                .is_err()
+        );
+    }
+}

@@ -49,3 +49,18 @@ impl Schedule {
         schedule
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn entry_counts_past_2_to_the_32_are_representable() {
+        let rows = [(0, 0..3 << 31), (1, 3 << 31..(3 << 31) + 1)];
+        let schedule = super::Schedule::new(rows.into_iter(), 1 << 20);
+        assert_eq!(
+            schedule.segments.iter().map(|segment| segment.quads as usize).sum::<usize>(),
+            (3 << 31) + 1
+        );
+        assert!(schedule.segments.windows(2).all(|pair| pair[0].end() == pair[1].first));
+        assert_eq!(schedule.long_rows, [(0, 0..3 << 11)]);
+    }
+}

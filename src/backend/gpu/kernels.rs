@@ -190,7 +190,7 @@ mod tests {
     fn translate(source: &str) {
         let module = naga::front::wgsl::parse_str(source)
             .unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
-        let capabilities = Capabilities::SUBGROUP | Capabilities::SHADER_FLOAT16_IN_FLOAT32;
+        let capabilities = Capabilities::SUBGROUP;
         let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module).unwrap();
         let options = spv::Options { lang_version: (1, 3), ..Default::default() };
         assert!(!spv::write_vec(&module, &info, &options, None).unwrap().is_empty());

@@ -1,1 +1,125 @@
+//! `verify` must catch what it is there to catch.
 
+use super::*;
+use crate::backend::{Device, Measure};
+use crate::model::Loss;
+use crate::tensor::Workload;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    None,
+    /// One cell of one row of the sums is off by 0.01%.
+    Sum,
+    NotANumber,
+    /// Updates lose their momentum, late in the run, where no check of a kernel looks.
+    LateUpdate,
+    Loss,
+    /// The run starts from another seed.
+    Start,
+}
+
+struct Faulty<'a> {
+    sound: Box<dyn Backend + 'a>,
+    fault: Fault,
+    other_start: State,
+    loads: usize,
+    passes: usize,
+    measures: Vec<Measure>,
+}
+
+impl Backend for Faulty<'_> {
+    fn load(&mut self, state: &State) -> Result<()> {
+        self.loads += 1;
+        self.sound.load(if self.fault == Fault::Start && self.loads > 3 { &self.other_start } else { state })
+    }
+
+    fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32) {
+        self.sound.set_rule(rule, l1, l2);
+    }
+
+    fn state(&mut self, resumable: bool) -> Result<State> {
+        self.sound.state(resumable)
+    }
+
+    fn sparse_pass(&mut self, mode: usize, pass: Pass) -> Result<()> {
+        self.passes += 1;
+        self.sound.sparse_pass(mode, pass)
+    }
+
+    fn sums(&mut self, mode: usize) -> Result<Array2<f32>> {
+        let mut sums = self.sound.sums(mode)?;
+        let largest = row_sizes(&sums)[5];
+        match self.fault {
+            Fault::Sum => sums[[5, 1]] += 1e-4 * largest,
+            Fault::NotANumber => sums[[5, 1]] = f32::NAN,
+            _ => {}
+        }
+        Ok(sums)
+    }
+
+    fn system(&mut self, mode: usize) -> Result<Array2<f32>> {
+        self.sound.system(mode)
+    }
+
+    fn update_rows(&mut self, mode: usize, momentum: f32, inverse: Option<&Array2<f32>>) -> Result<()> {
+        let is_wrong = self.fault == Fault::LateUpdate && self.passes > 55;
+        self.sound.update_rows(mode, if is_wrong { 0.0 } else { momentum }, inverse)
+    }
+
+    fn normalize(&mut self, mode: usize) -> Result<()> {
+        self.sound.normalize(mode)
+    }
+
+    fn measure(&mut self, mode: usize, with_penalty: bool) -> Result<()> {
+        self.sound.measure(mode, with_penalty)
+    }
+
+    fn measures(&mut self, count: usize) -> Result<&[Measure]> {
+        self.measures = self.sound.measures(count)?.to_vec();
+        self.measures
+            .iter_mut()
+            .filter(|_| self.fault == Fault::Loss)
+            .for_each(|measure| measure.loss *= 1.001);
+        Ok(&self.measures)
+    }
+}
+
+#[test]
+fn planted_faults_are_caught_by_the_right_check() {
+    let tensor = Workload { shape: vec![30, 40, 50], draws: 5000, zipf: true }.generate(0).unwrap();
+    for (loss, pass) in [(Loss::Kl, "KL pass, mode1"), (Loss::Frobenius, "MTTKRP, mode1")] {
+        let factor = "mode2 factor after 20 iterations";
+        let faults = [
+            (Fault::Sum, pass),
+            (Fault::NotANumber, pass),
+            (Fault::Loss, "loss, mode1"),
+            (Fault::LateUpdate, factor),
+            (Fault::Start, factor),
+        ];
+        let verdict = |fault| {
+            let fit = Fit::ntf(6).loss(loss).iterations(20).tolerance(0.0).device(Device::cpu());
+            let faulty = |job: &Job| {
+                verify(
+                    job,
+                    &mut Faulty {
+                        sound: job.backend()?,
+                        fault,
+                        other_start: job.start(1),
+                        loads: 0,
+                        passes: 0,
+                        measures: Vec::new(),
+                    },
+                )
+            };
+            fit.with_job(&tensor, faulty).unwrap()
+        };
+        assert!(verdict(Fault::None).passed());
+        for (fault, check) in faults {
+            let verdict = verdict(fault);
+            assert!(
+                !verdict.passed() && verdict.checks.iter().any(|found| found.name == check && !found.passed),
+                "{fault:?}: {verdict:#?}"
+            );
+        }
+    }
+}

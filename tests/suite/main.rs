@@ -1,0 +1,13 @@
+//! The tests of the public library and of the real binary, in one process that shares one GPU.
+
+mod binary;
+mod cases;
+mod counting;
+mod faults;
+mod formats;
+mod gpu;
+mod properties;
+mod real_data;
+mod solvers;
+mod support;
+mod tables;

@@ -1,0 +1,261 @@
+//! Tables as people save them give the clean table's tensor, or an error that names the cause.
+
+use polyad::{Decimal, ErrorKind, ReadOptions};
+use proptest::prelude::*;
+
+use crate::support::*;
+
+const CLEAN: &str = "verb\tsubject\tobject\tcount\neat\tdog\tbone\t3\ndrink\tchild\tcafé\t1\neat\tcat\tfish\t2\neat\tdog\tbone\t1\n";
+const EXPECTED: &str = "drink child café 1; eat cat fish 2; eat dog bone 4";
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(bytes).collect()
+}
+
+#[test]
+fn every_way_of_saving_a_table_reads_the_same() {
+    let (csv, body) = (CLEAN.replace('\t', ","), CLEAN.split_once('\n').unwrap().1);
+    let each_line = |text: &str, change: &dyn Fn(usize, &str) -> String| {
+        text.lines().enumerate().map(|(at, line)| change(at, line) + "\n").collect::<String>()
+    };
+    let quoted = |separator: &str| {
+        each_line(CLEAN, &|_, line| format!("\"{}\"", line.replace('\t', &format!("\"{separator}\""))))
+    };
+    let texts = [
+        ("no header", body.into()),
+        ("no last line end", CLEAN.trim_end().into()),
+        ("commas", csv.clone()),
+        ("pipes", CLEAN.replace('\t', "|")),
+        ("spaces", CLEAN.replace('\t', "   ")),
+        ("a byte order mark", format!("\u{feff}{CLEAN}")),
+        ("CRLF", CLEAN.replace('\n', "\r\n")),
+        ("CR", CLEAN.replace('\n', "\r")),
+        (
+            "decimal commas",
+            each_line(&CLEAN.replace('\t', ";"), &|at, line| {
+                format!("{line}{}", if at > 0 { ",0" } else { "" })
+            }),
+        ),
+        ("decimal commas after spaces", each_line(&body.replace('\t', " "), &|_, line| format!("{line},00"))),
+        ("quoted CSV", quoted(",")),
+        ("quoted TSV", quoted("\t")),
+        ("blank rows", format!("\n\n{}", csv.replace('\n', "\n\n,,,\n"))),
+        ("a title", format!("Counts of May\n\n{CLEAN}")),
+        ("a padded title", format!("\"Counts, May\",,,\n,,,\n{csv}")),
+        ("a title and no header", format!("Counts\n{body}")),
+        ("Excel's separator line", format!("sep=;\n{}", CLEAN.replace('\t', ";"))),
+        ("comments", format!("# from a corpus\n{CLEAN}# the end\n")),
+        ("spaces around cells", csv.replace(',', " , ").replace('\n', " \n ")),
+        ("empty last columns", csv.replace('\n', ",,\n")),
+        ("decomposed accents", CLEAN.replace('é', "e\u{301}")),
+        ("a header in capitals", format!("VERB\tSubject\tOBJECT\tFreq\n{body}")),
+        (
+            "the count in the middle",
+            "verb,f,subject,object\neat,4,dog,bone\ndrink,1,child,café\neat,2,cat,fish\n".into(),
+        ),
+        (
+            "no count",
+            format!(
+                "verb,subject,object\ndrink,child,café\n{}{}",
+                "eat,cat,fish\n".repeat(2),
+                "eat,dog,bone\n".repeat(4)
+            ),
+        ),
+        ("uniq -c", "      1 drink\tchild\tcafé\n      2 eat\tcat\tfish\n      4 eat\tdog\tbone\n".into()),
+        ("uniq -c with spaces", "   1 drink child café\n   2 eat cat fish\n   4 eat dog bone\n".into()),
+        (
+            "pandas' index",
+            each_line(&csv, &|at, line| {
+                format!("{},{line}", at.checked_sub(1).map(|at| at.to_string()).unwrap_or_default())
+            }),
+        ),
+        (
+            "R's row names",
+            each_line(&quoted(" "), &|at, line| {
+                if at > 0 { format!("\"{at}\" {line}") } else { line.into() }
+            }),
+        ),
+        ("a repeated header", CLEAN.replace("eat\tcat", "verb\tsubject\tobject\tcount\neat\tcat")),
+    ];
+    let marked = format!("\u{feff}{CLEAN}");
+    let encoded =
+        [("UTF-16LE", utf16(&marked, u16::to_le_bytes)), ("UTF-16BE", utf16(&marked, u16::to_be_bytes))];
+    for (form, bytes) in
+        texts.map(|(form, text): (_, String)| (form, text.into_bytes())).into_iter().chain(encoded)
+    {
+        assert_eq!(
+            read("table", bytes).map(|tensor| listing(&tensor)).map_err(message),
+            Ok(EXPECTED.into()),
+            "{form}"
+        );
+    }
+}
+
+#[test]
+fn odd_labels_and_values_are_read_as_meant() {
+    for (text, expected) in [
+        ("nan\tnull\t1\ninf\tNA\t2\n", "inf NA 2; nan null 1"),
+        ("\"\tsaid\t\"\t1\n\"hi\"\tsaid\tx\t2\na\tb\tc\t3\n", "\" said \" 1; \"hi\" said x 2; a b c 3"),
+        ("a,\"b, \"\"c\"\"\",1\n\"two\nlines\",d,2\n", "a b, \"c\" 1; two\nlines d 2"),
+        ("#tag\tx\t1\n#other\ty\t2\n", "#other y 2; #tag x 1"),
+        ("new york\t1,5\t2\nsan jose\ta,b\t3\nrome\tc,d\t1\n", "new york 1,5 2; rome c,d 1; san jose a,b 3"),
+        ("word,year,n\na,1999,2\nb,2001,3\n", "a 1999 2; b 2001 3"),
+        ("user,item,year\na,x,1999\nb,y,2001\n", "a x 1999 1; b y 2001 1"),
+        ("userId,movieId,rating\n007,10,4.5\n7,10,1\n", "007 10 4.5; 7 10 1"),
+        ("1\t2\n3\t4\n", "1 2 1; 3 4 1"),
+        ("a;x;1.234,5\nb;y;2.000\n", "a x 1234.5; b y 2000"),
+        ("a\tx\t1,234.5\nb\ty\t2,000\nc\tz\t1 000\n", "a x 1234.5; b y 2000; c z 1000"),
+        ("object\tcourt\tsubject\neat\tdog\tsubject\n", "eat dog subject 1; object court subject 1"),
+    ] {
+        assert_eq!(
+            read("table", text).map(|tensor| listing(&tensor)).map_err(message),
+            Ok(expected.into()),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn bad_tables_are_refused_by_line_and_cause() {
+    for (text, parts) in [
+        ("a\tx\t1\nb\ty\tnan\n", &["line 2", "finite"][..]),
+        ("a\tx\tinf\nb\ty\t1\n", &["line 1", "finite"]),
+        ("a\tx\t1\nb\ty\t1e999\n", &["line 2", "finite"]),
+        ("v\to\tcount\na\tx\tnan\n", &["line 2", "finite"]),
+        ("a\tx\t1\nb\ty\t2\nc\tz\tmany\n", &["line 3", "many"]),
+        ("a\tx\tmany\na\ty\t2\nc\tx\t3\n", &["line 1", "many"]),
+        ("a\tx\t1\nb\ty\t\nc\tz\t1\n", &["line 2", "missing"]),
+        ("a\tx\t1\nb\ty\t1\nc\t2\n", &["line 3", "2 cells"]),
+        ("a\tx\nb\ty\t1\nc\tz\t2\n", &["line 1", "2 cells"]),
+        ("a,x,1\nb,y,1\nc,z,w,2\n", &["line 3", "4 cells"]),
+        ("a,x,1\nb,y,1\nTotal,,2\n", &["line 3", "empty"]),
+        ("a,x,1\nb,y,1\n\"c,z,2\n", &["line 3", "quote"]),
+        ("a;x;1,5\nb;y;2.25\n", &["line 2", "decimal mark"]),
+        ("", &["no entries"]),
+        ("verb\tobject\tcount\n", &["no entries"]),
+        ("a\tx\t0\nb\ty\t0\n", &["only zeros"]),
+        ("one\ntwo\n", &["2 modes"]),
+    ] {
+        let result = read("bad.tsv", text).map(|tensor| listing(&tensor)).map_err(message);
+        assert_mentions(&result.expect_err(text), &[&["bad.tsv"], parts].concat());
+    }
+}
+
+#[test]
+fn what_is_ambiguous_names_the_option_that_settles_it() {
+    let ids: String =
+        (0..200).map(|row| format!("{}\t{}\t{}\n", row * 7 % 190, row * 11 % 150, row * 13 % 170)).collect();
+    let value = |column: &str| options(|options| options.value = Some(column.into()));
+    let cases: [(&str, &str, ReadOptions, usize, f64); 6] = [
+        (
+            "a\tx\t1.200\nb\ty\t2\n",
+            "--decimal",
+            options(|options| options.decimal = Some(Decimal::Comma)),
+            2,
+            1202.0,
+        ),
+        (
+            "a\tx\t1,234\nb\ty\t2\n",
+            "--decimal",
+            options(|options| options.decimal = Some(Decimal::Point)),
+            2,
+            1236.0,
+        ),
+        (
+            "a;x;1.500\nb;y;2\n",
+            "--decimal",
+            options(|options| options.decimal = Some(Decimal::Point)),
+            2,
+            3.5,
+        ),
+        ("a\tx\t1999\nb\ty\t2004\n", "--value", value("none"), 3, 2.0),
+        (&ids, "--value none", value("none"), 3, 200.0),
+        ("verb,noun,count,pmi\na,x,2,1\nb,y,3,1\n", "--value", value("Count"), 3, 5.0),
+    ];
+    for (text, option, options, order, total) in cases {
+        let error = read("table", text).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Ambiguous, "{text}");
+        assert_mentions(&message(error), &[option]);
+        let tensor = read_with("table", text, &options).unwrap();
+        assert_eq!((tensor.order(), tensor.summary().total), (order, total), "{text}");
+    }
+}
+
+#[test]
+fn text_that_is_not_utf8_is_never_decoded_with_loss() {
+    let encoding = |name: &str| options(|options| options.encoding = Some(name.into()));
+    let latin: Vec<u8> = CLEAN.chars().map(|c| c as u8).collect();
+    assert_mentions(&message(read("a.csv", &latin).unwrap_err()), &["line 3", "--encoding"]);
+    assert_eq!(listing(&read_with("a.csv", &latin, &encoding("windows-1252")).unwrap()), EXPECTED);
+    assert_mentions(
+        &message(read("a.csv", utf16(CLEAN, u16::to_le_bytes)).unwrap_err()),
+        &["--encoding utf-16le"],
+    );
+    assert_eq!(
+        listing(&read_with("a.csv", utf16(CLEAN, u16::to_le_bytes), &encoding("utf-16le")).unwrap()),
+        EXPECTED
+    );
+    assert_mentions(
+        &message(read_with("a.csv", &latin, &encoding("shift_jis")).unwrap_err()),
+        &["line 3", "Shift_JIS"],
+    );
+}
+
+#[test]
+fn columns_are_chosen_by_name_or_number() {
+    let tensor =
+        read_with("a.tsv", CLEAN, &options(|options| options.modes = vec!["OBJECT".into(), "1".into()]))
+            .unwrap();
+    assert_eq!(
+        (listing(&tensor).as_str(), tensor.modes()[0].name()),
+        ("bone eat 4; café drink 1; fish eat 2", "object")
+    );
+    let error =
+        read_with("a.tsv", CLEAN, &options(|options| options.value = Some("weight".into()))).unwrap_err();
+    assert_mentions(&message(error), &["weight", "verb, subject, object, count"]);
+}
+
+#[test]
+fn several_files_make_one_tensor_by_their_headers() {
+    let folder = Folder::new();
+    let files =
+        [folder.write("a.tsv", CLEAN), folder.write("b.csv", "n,Object,verb,subject\n5,fish,eat,cat\n")];
+    assert_eq!(
+        listing(&ReadOptions::default().read(&files).unwrap().0),
+        EXPECTED.replace("fish 2", "fish 7")
+    );
+    for (other, part) in
+        [("user,item,day,n\na,b,c,1\n", "--modes"), ("a,b,1\n", "2 modes"), ("1 1 1 1\n", "--labels")]
+    {
+        let error =
+            ReadOptions::default().read(&[files[0].clone(), folder.write("other", other)]).unwrap_err();
+        assert_mentions(&message(error), &["other", part]);
+    }
+}
+
+#[test]
+fn chunks_of_a_long_file_keep_quoted_lines_whole_and_count_lines() {
+    let rows: String =
+        (0..200_000).map(|row| format!("\"verb\n{}\",noun {},2\n", row % 100, row % 1001)).collect();
+    let tensor = read("long.csv", &rows).unwrap();
+    assert_eq!((tensor.shape(), tensor.summary().total), (vec![100, 1001], 400_000.0));
+    assert_mentions(
+        &message(read("long.csv", format!("{rows}a,b,bad\n{rows}a,b,worse\n")).unwrap_err()),
+        &["line 400001", "bad"],
+    );
+}
+
+proptest! {
+    #![proptest_config(seeded(256))]
+
+    #[test]
+    fn no_text_makes_a_reader_panic(
+        start in prop::sample::select(vec!["", "sptensor\n", "ktensor\n2\n2 2\n", "tensor\n2\n1 2\n", "%%MatrixMarket matrix coordinate real symmetric\n", "%%MatrixMarket matrix array real skew-symmetric\n", "a,b,n\n"]),
+        pieces in prop::collection::vec(prop::sample::select(vec!["0", "1", "2", "3", "-1", "1.5", "1e9", "é", "a", "\"", "#", " ", " ", "\t", ",", ";", "\n", "\n", "\r"]), 0..40),
+        name in prop::sample::select(vec!["a.tns", "a.csv"]),
+    ) {
+        if let Ok(tensor) = read(name, start.to_owned() + &pieces.concat()) {
+            prop_assert!(entries(&tensor).iter().all(|(index, value)| *value != 0.0 && index.iter().zip(tensor.shape()).all(|(&row, len)| (row as usize) < len)));
+        }
+    }
+}
