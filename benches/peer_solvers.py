@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -47,7 +48,12 @@ def pyttb(tensor: Tensor, start: list[Floats], method: str) -> Callable[[int], l
 
     def run(iterations: int) -> list[Floats]:
         rank = start[0].shape[1]
-        shared = {"init": ttb.ktensor(start), "maxiters": iterations, "stoptol": 0, "printitn": 0}
+        shared: dict[str, Any] = {
+            "init": ttb.ktensor(start),
+            "maxiters": iterations,
+            "stoptol": 0,
+            "printitn": 0,
+        }
         if method == "kl":
             # One inner step, and no nudge for small cells, is the plain multiplicative update.
             model = ttb.cp_apr(sparse, rank, maxinneriters=1, kappa=0, epsDivZero=1e-100, **shared)

@@ -8,6 +8,7 @@ Exits with 1 if a peer's model differs from polyad's after the same iterations o
 import argparse
 import importlib.util
 import json
+import math
 import os
 import re
 import subprocess
@@ -134,10 +135,11 @@ class Case:
     def peers(self, tensor: Tensor) -> Iterator[tuple[str, list[Callable[[], Result]]]]:
         """Yield each peer that can run this case, with the settings that it may be best with."""
         is_matrix, is_small = len(tensor.shape) == 2, len(tensor.values) <= 1_000_000
-        cells = 1.0
-        for rows in tensor.shape:
-            cells *= rows
-        method, python = self.method, lambda peer: [partial(self.python, peer, self.method)]
+        method = self.method
+
+        def python(peer: str) -> list[Callable[[], Result]]:
+            return [partial(self.python, peer, method)]
+
         if is_matrix and method != "als":
             yield "scikit-learn", python("scikit-learn")
         if not is_matrix and method == "als":
@@ -147,7 +149,7 @@ class Case:
             yield "GenTen", [partial(self.python, "GenTen", kernel) for kernel in kernels]
         if not is_matrix and is_small and method in ("als", "kl"):
             yield "pyttb", python("pyttb")
-        if cells <= 1e8 and method in ("als", "mu"):
+        if math.prod(tensor.shape) <= 1e8 and method in ("als", "mu"):
             yield "TensorLy", python("TensorLy")
         if method == "mu" and ("PyTorch" in (self.args.peers or ()) or has_cuda()):
             yield "PyTorch", python("PyTorch")

@@ -17,7 +17,7 @@ fn store(at: u32, refitted: vec4f) -> vec4f {
             let stride = 1.0 + params.momentum * min(change, vec4f(LONGEST_STRIDE));
             cell = select(cell / stride, cell * stride, cell > old);
         } else {
-            cell = max(cell + params.momentum * (cell - old), vec4f(params.floor));
+            cell = max(cell + params.momentum * (cell - old), vec4f());
         }
     }
     fresh[at] = cell;

@@ -9,13 +9,15 @@ var<private> residual: array<vec4f, PER_LANE>;
 // The team's first nonzero amount at a position from `cursor` on. Lane l holds 4·l to 4·l + 3.
 fn next_step(amounts: vec4f, cursor: u32, thread: u32) -> Step {
     let first = 4u * (thread % LANES);
-    var step = Step(NONE, 0.0);
+    var position = NONE;
+    var amount = 0.0;
+    // Without a branch, so that the team is sure to be together for its vote.
     for (var cell = 3; cell >= 0; cell--) {
-        if amounts[cell] != 0.0 && first + u32(cell) >= cursor {
-            step = Step(first + u32(cell), amounts[cell]);
-        }
+        let is_due = (amounts[cell] != 0.0) & (first + u32(cell) >= cursor);
+        position = select(position, first + u32(cell), is_due);
+        amount = select(amount, amounts[cell], is_due);
     }
-    return team_first(step.position, step.amount, thread);
+    return team_first(position, amount, thread);
 }
 
 // Takes a change to a cell of the vec4s numbered `v` out of the residual, from vec4 `start` on.

@@ -51,7 +51,9 @@ def counts(*shape):
     return np.random.default_rng(0).poisson(0.8, shape)
 
 
-@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", ">f8", "i8", "i4", "i2", "i1", "u8", "u1", "?"])
+@pytest.mark.parametrize(
+    "dtype", ["f8", "f4", "f2", ">f8", "i8", "i4", "i2", "i1", "u8", "u1", "?"]
+)
 @pytest.mark.parametrize("order", "CF")
 def test_dense_numpy_arrays_are_read(dtype, order):
     array = counts(3, 4, 5).astype(dtype, order=order)
@@ -64,7 +66,12 @@ def test_dense_numpy_arrays_are_read(dtype, order):
 @pytest.mark.parametrize("compressed", [False, True])
 @pytest.mark.parametrize(
     ("kind", "shape"),
-    [("csr_matrix", (6, 9)), ("csc_array", (6, 9)), ("coo_array", (6, 9)), ("coo_array", (3, 4, 5))],
+    [
+        ("csr_matrix", (6, 9)),
+        ("csc_array", (6, 9)),
+        ("coo_array", (6, 9)),
+        ("coo_array", (3, 4, 5)),
+    ],
 )
 def test_scipy_sparse_arrays_are_read(kind, shape, compressed):
     array = counts(*shape)
@@ -192,4 +199,6 @@ def test_least_squares_agrees_with_pyttb():
     array = counts(8, 9, 10) - 0.5
     start, ours = start_and_end(array, "--model parafac --solver als")
     settings = {"init": pyttb.ktensor(start), "maxiters": 10, "stoptol": 0, "printitn": 0}
-    assert np.allclose(ours, pyttb.cp_als(pyttb.tensor(array), 4, **settings)[0].full().data, atol=1e-3)
+    assert np.allclose(
+        ours, pyttb.cp_als(pyttb.tensor(array), 4, **settings)[0].full().data, atol=1e-3
+    )

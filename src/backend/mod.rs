@@ -52,7 +52,8 @@ pub(crate) struct Setup {
     pub precision: Precision,
     /// The modes that are refitted, in order.
     pub free: Vec<usize>,
-    /// Whether any update has momentum, which needs each factor's previous value.
+    /// Whether any update has momentum, which needs each factor's previous value. Only
+    /// non-negative rules have.
     pub extrapolates: bool,
     pub l1: f32,
     pub l2: f32,

@@ -212,7 +212,7 @@ impl Backend for Reference<'_> {
                                 .min(LONGEST_STRIDE.into());
                     if new > old { new * stride } else { new / stride }
                 }
-                Rule::LeastSquares => new + momentum * (new - old),
+                Rule::LeastSquares => new,
                 Rule::Multiplicative | Rule::Hals => (new + momentum * (new - old)).max(0.0),
             });
         // Under KL, smoothing and momentum change the shape of a column but not its weight.

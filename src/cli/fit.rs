@@ -65,7 +65,9 @@ impl Args {
             fit = fit.checkpoints(checkpoints.clone());
             // A second signal does not wait for the checkpoint.
             ctrlc::set_handler(|| {
-                INTERRUPTED.swap(true, Ordering::Relaxed).then(|| std::process::exit(1)).unwrap_or_default()
+                if INTERRUPTED.swap(true, Ordering::Relaxed) {
+                    std::process::exit(1);
+                }
             })?;
         }
         let Fitted { model, prepare, solve, .. } =

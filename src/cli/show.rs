@@ -138,7 +138,7 @@ pub fn training_facts(model: &Model) -> Vec<(&'static str, String)> {
         penalties
             .into_iter()
             .filter(|&(_, value)| value > 0.0)
-            .map(|(name, value)| format!("{name} {value}")),
+            .map(|(name, value)| format!("{name} {}", print::number(value))),
     );
     parts.extend((options.precision == polyad::Precision::Mixed).then(|| "mixed precision".into()));
     parts.extend(

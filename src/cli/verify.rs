@@ -33,10 +33,19 @@ impl Args {
         let busy = console.busy("verifying");
         let verdict = fit.device(device.clone()).verify(&tensor)?;
         drop(busy);
-        let outcome = if verdict.passed() { "agrees" } else { "does not agree" };
+        let only_factors =
+            verdict.checks.iter().all(|check| check.passed || check.name.contains(" factor after "));
+        let outcome = match (verdict.passed(), only_factors) {
+            (true, _) => "agrees with the reference",
+            (false, false) => "does not agree with the reference",
+            (false, true) => {
+                "reaches the reference's gain with other factors. A rank above the data's has many\n\
+                 equally good models, and rounding decides between them: verify at a lower --rank"
+            }
+        };
         let printed = console.result(
             || json!({ "device": device.info().name, "passed": verdict.passed(), "checks": verdict.checks }),
-            || format!("{}\n{device} {outcome} with the reference", table(&verdict)),
+            || format!("{}\n{device} {outcome}", table(&verdict)),
         );
         // A failure must not hide behind a closed pipe.
         ensure_passed(&verdict).and(printed)

@@ -64,7 +64,10 @@ fn checksum<'a>(arrays: impl Iterator<Item = &'a [u8]>) -> u32 {
 
 /// Arrays on their way into a file.
 #[derive(Default)]
-pub(crate) struct Contents<'a>(BTreeMap<String, (Dtype, Vec<usize>, Cow<'a, [u8]>)>);
+pub(crate) struct Contents<'a>(BTreeMap<String, Array<'a>>);
+
+/// Type, shape and bytes.
+type Array<'a> = (Dtype, Vec<usize>, Cow<'a, [u8]>);
 
 impl<'a> Contents<'a> {
     pub fn add<T: Cell>(&mut self, name: String, cells: &'a [T]) {

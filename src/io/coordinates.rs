@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::collect::{Collector, IndexWorker};
-use super::columns::{ids_or_values, last_is_like_ids};
 use super::dialect::{Dialect, SPACES};
 use super::source::Text;
 use super::text::quoted;
+use super::value_column::check_last;
 use super::{ReadOptions, number, table};
 use crate::limits::{MAX_ORDER, ensure_order};
 use crate::tensor::{INDICES_AS_LABELS, indexed_modes, position_of};
@@ -38,14 +38,17 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
     lines.filter(|line| !line.words.is_empty())
 }
 
+fn is_named_tns(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| {
+        name.to_string_lossy().to_lowercase().split('.').skip(1).any(|part| part == "tns")
+    })
+}
+
 /// Numbers between tabs are taken as labels, unless the file's name says otherwise.
 pub(super) fn is_coordinates(head: &str, path: &Path, options: &ReadOptions) -> bool {
     let sample: Vec<Line> = lines(head).take(100).collect();
     let is_numeric = |line: &Line| line.words.iter().all(|word| word.parse::<f64>().is_ok());
-    let is_named_tns = path.file_name().is_some_and(|name| {
-        name.to_string_lossy().to_lowercase().split('.').skip(1).any(|part| part == "tns")
-    });
-    let could_be_counted = head.lines().take(100).all(|line| line.starts_with("  "));
+    let could_be_counted = head.lines().take(100).all(|line| line.starts_with(' '));
     let starts_numeric = |line: &Line| line.words.iter().take(2).all(|word| word.parse::<f64>().is_ok());
     let is_plain = !head.contains('\t')
         && !could_be_counted
@@ -54,7 +57,7 @@ pub(super) fn is_coordinates(head: &str, path: &Path, options: &ReadOptions) -> 
     let is_toolbox = sample.first().is_some_and(|line| line.words[0] == "sptensor")
         && sample.get(1).is_some_and(|line| line.words.len() == 1);
     let is_tns =
-        is_named_tns && 2 * sample.iter().filter(|line| starts_numeric(line)).count() >= sample.len();
+        is_named_tns(path) && 2 * sample.iter().filter(|line| starts_numeric(line)).count() >= sample.len();
     is_toolbox
         || options.separator.is_none()
             && options.header != Some(true)
@@ -102,7 +105,12 @@ fn covers(shape: &[usize], entries: &[Line]) -> bool {
     })
 }
 
-pub(super) fn read(mut text: Text, options: &ReadOptions, collector: &mut Collector) -> Result<String> {
+pub(super) fn read(
+    mut text: Text,
+    path: &Path,
+    options: &ReadOptions,
+    collector: &mut Collector,
+) -> Result<String> {
     let sample: Vec<Line> = lines(text.head()?).take(SAMPLE_LINES).collect();
     let widths = || sample.iter().map(|line| line.words.len());
     let usual =
@@ -129,8 +137,8 @@ pub(super) fn read(mut text: Text, options: &ReadOptions, collector: &mut Collec
                     .get(width - 1)
                     .is_some_and(|last| last.contains('.') && !line.words[0].contains('.'))
             });
-            if !has_point && last_is_like_ids(&(0..width).map(column).collect::<Vec<_>>()) {
-                return Err(ids_or_values(width));
+            if !has_point {
+                check_last(&(0..width).map(column).collect::<Vec<_>>(), is_named_tns(path))?;
             }
             Some(width - 1)
         }

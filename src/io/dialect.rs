@@ -92,9 +92,10 @@ impl Dialect {
             || head.split(self.newline as char).filter(|line| !line.trim().is_empty()).take(SAMPLE_ROWS);
         // `uniq -c` pads its counts to the right of a column four or seven wide.
         let count_width = |line: &str| leading_count(line.as_bytes()).map(|(_, end)| end);
-        self.counted = self.separator != SPACES
-            && lines().all(|line| count_width(line).is_some_and(|end| end >= 4))
-            && lines().any(|line| line.starts_with(' '));
+        let is_counted = |line: &str| {
+            count_width(line).is_some_and(|end| end == 7 || end == 4 || end > 4 && !line.starts_with(' '))
+        };
+        self.counted = lines().all(is_counted) && lines().any(|line| line.starts_with(' '));
         let (records, quoted) = (self.sample(head), Self { quotes: true, ..self });
         let even = evenness(&records);
         if self.quotes || !head.contains('"') {

@@ -6,7 +6,9 @@ mod columns;
 pub(crate) mod container;
 mod coordinates;
 mod dialect;
+mod header;
 mod matrix_market;
+mod names;
 mod number;
 mod numpy;
 pub(crate) mod output;
@@ -16,6 +18,7 @@ pub(crate) mod source;
 mod table;
 pub(crate) mod text;
 mod toolbox;
+mod value_column;
 mod write;
 
 use std::path::{Path, PathBuf};
@@ -128,7 +131,7 @@ impl ReadOptions {
                         toolbox::read(text, collector)?
                     }
                     _ if coordinates::is_coordinates(text.head()?, path, self) => {
-                        coordinates::read(text, self, collector)?
+                        coordinates::read(text, path, self, collector)?
                     }
                     _ => table::read(text, self, collector)?,
                 }

@@ -6,8 +6,9 @@ use memchr::memchr_iter;
 
 use super::ReadOptions;
 use super::collect::Collector;
-use super::columns::{Columns, Row, is_header};
-use super::dialect::{Dialect, Record, usual_width};
+use super::columns::{Columns, Row};
+use super::dialect::{Dialect, Record, SPACES, usual_width};
+use super::header::is_header;
 use super::number::{Numbers, loosely};
 use super::source::Text;
 use crate::{Error, Result};
@@ -26,7 +27,11 @@ pub(super) fn read_as(
     let head = text.head()?;
     let line_at =
         |at: usize| text.line() + memchr_iter(dialect.newline, &head.as_bytes()[..at]).count() as u64;
-    let records = dialect.sample(head);
+    let mut records = dialect.sample(head);
+    // Between spaces, a comment may well have as many words as the table has columns.
+    let comments =
+        records.iter().take_while(|record| dialect.separator == SPACES && record.cells[0] == "#").count();
+    records.drain(..comments);
     let top = Top::find(&records, options.header, line_at)?;
     let rows: Vec<Row> = records[top.data..]
         .iter()

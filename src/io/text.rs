@@ -17,7 +17,13 @@ fn is_formula(cell: &str) -> bool {
 /// A label as a table's cell: quoted if it must be, and with an apostrophe before a formula, which
 /// is how spreadsheets mark text.
 pub(crate) fn cell(label: &str, separator: char) -> Cow<'_, str> {
-    if label.contains([separator, '"', '\n', '\r']) { quoted_cell(label).into() } else { guarded(label) }
+    // In a comma-separated file, any other separator could mislead a reader.
+    let separators: &[char] = if separator == ',' { &[',', ';', '|', '\t'] } else { &[separator] };
+    if label.contains(separators) || label.contains(['"', '\n', '\r']) {
+        quoted_cell(label).into()
+    } else {
+        guarded(label)
+    }
 }
 
 pub(super) fn quoted_cell(label: &str) -> String {

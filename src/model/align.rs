@@ -4,6 +4,8 @@ use super::Model;
 use crate::tensor::{Mode, Tensor, matching_order};
 use crate::{Error, Result};
 
+const COLUMNS_HELP: &str = "if the columns are in another order than the model's, pass --modes";
+
 pub(crate) struct Aligned {
     pub tensor: Tensor,
     /// The entries that were left out for a label that the model lacks.
@@ -62,6 +64,14 @@ impl Model {
     pub(crate) fn align(&self, tensor: &Tensor, fixed: &[usize]) -> Result<Aligned> {
         let positions = self.positions_in(tensor.modes())?;
         let theirs = |mode: usize| &tensor.modes()[positions[mode]];
+        let shares_a_label = |mode: usize| {
+            (0..theirs(mode).len()).any(|row| self.modes[mode].find(&theirs(mode).label(row)).is_some())
+        };
+        if !(0..self.order()).any(shares_a_label) {
+            return Err(
+                Error::data("the model and the input share no label in any mode").with_help(COLUMNS_HELP)
+            );
+        }
         let mode = |mode| if fixed.contains(&mode) { &self.modes[mode] } else { theirs(mode) }.clone();
         let modes: Vec<Mode> = (0..self.order()).map(mode).collect();
         if modes == tensor.modes() && positions.is_sorted() {
@@ -96,8 +106,7 @@ impl Model {
         let unknown = (0..tensor.nonzeros()).find_map(missing).map(describe);
         if let Some((mode, label)) = unknown.as_ref().filter(|_| skipped == tensor.nonzeros()) {
             let cause = format!("every entry has a label that the model lacks, such as {label:?} in {mode}");
-            return Err(Error::data(cause)
-                .with_help("if the columns are in another order than the model's, pass --modes"));
+            return Err(Error::data(cause).with_help(COLUMNS_HELP));
         }
         Ok(Aligned {
             tensor: tensor.rebuilt(modes, |entry, mode| rows[mode][index(entry, mode)])?,

@@ -30,14 +30,14 @@ pub enum Loss {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Solver {
-    /// The quickest to converge: `mu` for KL, `hals` for Frobenius, `als` for PARAFAC, each with momentum
+    /// The quickest to converge: `mu` for KL and `hals` for Frobenius, each with momentum; `als` for PARAFAC
     #[default]
     Auto,
     /// Plain multiplicative updates
     Mu,
     /// Plain hierarchical alternating least squares, for the Frobenius loss
     Hals,
-    /// Plain alternating least squares, for PARAFAC
+    /// Alternating least squares, for PARAFAC
     Als,
 }
 

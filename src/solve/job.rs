@@ -1,9 +1,10 @@
 //! A fit that has met its tensor: its backend, its starts, and the model that its runs come to.
 
+use super::momentum::OPENING;
 use super::run::{Record, Run, Yardstick};
 use super::start;
 use crate::Result;
-use crate::backend::{Backend, Device, Setup, State};
+use crate::backend::{Backend, Device, Rule, Setup, State};
 use crate::limits::ensure_memory;
 use crate::model::{Model, Options, Restart, Stop, Training};
 use crate::tensor::{INDICES_AS_LABELS, Problem, Tensor};
@@ -55,17 +56,23 @@ impl<'a> Job<'a> {
         rayon::join(|| self.device.backend(self.problem, &self.setup), compile).0
     }
 
-    /// Kernels depend on the setup and the order alone. So a short run on a single entry compiles
-    /// them all while the real tensor is being laid out. Any failure will recur in the real run.
+    /// Kernels depend on the setup and the order alone. So a short run on a tiny tensor, with one
+    /// row long enough to be folded, compiles them all while the real tensor is being laid out.
+    /// Any failure will recur in the real run.
     fn compile_kernels(&self) -> Result<()> {
-        let order = self.problem.order();
-        let tensor = Tensor::from_entries(&vec![1; order], [(vec![0; order], 1.0)])?;
-        let (problem, options) =
-            (Problem::new(&tensor, &[]), Options { iterations: 1, ..self.options.clone() });
+        let (order, free) = (self.problem.order(), self.setup.free[0]);
+        let index = |row: u32| (0..order).map(|mode| if mode == free { 0 } else { row }).collect::<Vec<_>>();
+        let tensor = Tensor::from_entries(&vec![128; order], (0..128).map(|row| (index(row), 1.0)))?;
+        let options = Options {
+            iterations: if self.setup.rule == Rule::Hals { OPENING + 1 } else { 1 },
+            tolerance: 0.0,
+            ..self.options.clone()
+        };
+        let problem = Problem::new(&tensor, &[]);
         let mut backend = self.device.backend(&problem, &self.setup)?;
         let state = start::random(&problem, &self.setup, 0);
         Run::new(&mut *backend, &self.setup, &options, self.yardstick, &state, Record::default())?
-            .step()
+            .finish()
             .map(drop)
     }
 

@@ -5,24 +5,27 @@ use faer::{Mat, Side};
 use ndarray::Array2;
 
 /// H comes from `f32` sums, so directions weaker than this are rounding noise.
-const WEAKEST: f64 = 1e-5;
+const NOISE: f64 = 1e-6;
 
-/// H⁺, for H with a diagonal of about 1 or more. A singular H, as from two equal components,
-/// gives the solution of least norm.
+/// On sparse data, pairs of components tend to grow without bound while they cancel each other,
+/// until rounding ruins the model. This much on H's diagonal, a penalty on the squared weights,
+/// keeps them where the sums can still tell them apart. It shrinks a sound weight by this share.
+const RIDGE: f64 = 1e-5;
+
+/// H⁺ with a ridge, for H with a diagonal of about 1 or more. A singular H, as from two equal
+/// components, gives the solution of least norm.
 pub(super) fn pseudo_inverse(system: &Array2<f32>) -> Array2<f32> {
     let rank = system.nrows();
-    let h = Mat::from_fn(rank, rank, |j, k| f64::from(system[[j, k]]));
-    let is_stable = |inverse: &Mat<f64>| (0..rank).all(|r| inverse[(r, r)] < 0.25 / WEAKEST);
-    let by_cholesky = h.llt(Side::Lower).ok().map(|factors| factors.inverse()).filter(is_stable);
+    let h = Mat::from_fn(rank, rank, |j, k| f64::from(system[[j, k]]) + if j == k { RIDGE } else { 0.0 });
+    // A direction of pure noise gives two cells of the diagonal about 1/(2·ridge).
+    let is_clear = |inverse: &Mat<f64>| (0..rank).all(|r| inverse[(r, r)] < 0.2 / RIDGE);
+    let by_cholesky = h.llt(Side::Lower).ok().map(|factors| factors.inverse()).filter(is_clear);
     let inverse = by_cholesky.or_else(|| {
         let eigen = h.self_adjoint_eigen(Side::Lower).ok()?;
         let (vectors, values) = (eigen.U(), eigen.S());
-        let scaled =
-            Mat::from_fn(
-                rank,
-                rank,
-                |j, k| if values[k] > WEAKEST { vectors[(j, k)] / values[k] } else { 0.0 },
-            );
+        let scaled = Mat::from_fn(rank, rank, |j, k| {
+            if values[k] > RIDGE + NOISE { vectors[(j, k)] / values[k] } else { 0.0 }
+        });
         Some(scaled * vectors.transpose())
     });
     // Only a system that is not finite has neither; the run's check of its loss reports that.

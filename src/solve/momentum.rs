@@ -13,9 +13,8 @@ pub(super) const OPENING: usize = 16;
 pub(super) fn momentum(rule: Rule, since: usize, setbacks: usize) -> f32 {
     let (ramp, most) = match rule {
         Rule::Kl => (2.0, 0.95),
-        Rule::Multiplicative => return 0.0,
         Rule::Hals => (3.0, 0.5),
-        Rule::LeastSquares => (20.0, 0.8),
+        Rule::Multiplicative | Rule::LeastSquares => return 0.0,
     };
     (since as f32 / (since as f32 + ramp)).min(most * 0.8_f32.powi(setbacks as i32))
 }

@@ -1,9 +1,9 @@
 //! Checks options against each other and the data, and turns them into a backend's setup.
 
 use crate::backend::{Rule, Setup};
-use crate::limits::{MAX_RANK, MAX_VALUE};
+use crate::limits::{MAX_RANK, MAX_VALUE, ensure_memory};
 use crate::model::{Kind, Loss, Options, Solver};
-use crate::tensor::{Problem, Tensor};
+use crate::tensor::{INDICES_AS_LABELS, Problem, Tensor};
 use crate::{Error, Result};
 
 impl Options {
@@ -58,6 +58,18 @@ impl Options {
     }
 
     pub(super) fn check_data(&self, tensor: &Tensor) -> Result<()> {
+        // First, since even a look at the rows takes seconds if there are a billion.
+        let rows: usize = tensor.shape().iter().sum();
+        ensure_memory(rows as u64 * (32 + 4 * self.rank as u64), || {
+            format!("a model of rank {} with {rows} rows", self.rank)
+        })
+        .map_err(|error| {
+            error.with_help(if rows > tensor.order() * tensor.nonzeros() {
+                INDICES_AS_LABELS
+            } else {
+                "lower --rank"
+            })
+        })?;
         if self.model == Kind::Ntf
             && let Some((value, place)) = tensor.negative_value()
         {
@@ -94,7 +106,8 @@ impl Options {
             rule,
             precision: self.precision,
             free: (0..problem.order()).filter(|mode| !self.fixed.contains(mode)).collect(),
-            extrapolates: self.solver == Solver::Auto,
+            // Least squares has components that nearly cancel, and momentum throws them out of balance.
+            extrapolates: self.solver == Solver::Auto && rule != Rule::LeastSquares,
             l1: scaled(self.l1, 1),
             l2: scaled(self.l2, 2),
             smoothing: scaled(self.smoothing, 0).min(1e25),

@@ -91,9 +91,9 @@ fn verify_exits_by_its_verdict() {
         &["KL pass, verb", "1.0e-5", "gain after 20 iterations", "agrees"],
     );
     // Far above the data's rank, rounding decides which of many exact models a run drifts to.
-    folder.write("a.tsv", SMALL);
+    folder.write("a.tsv", "a\tx\t3\nb\ty\t2\na\ty\t1\nc\tz\t5\n");
     assert_mentions(
-        &folder.fail("verify a.tsv --model parafac --rank 40 --device cpu --iterations 300", 1),
+        &folder.fail("verify a.tsv --loss frobenius --rank 500 --device cpu --iterations 200", 1),
         &["past the limit"],
     );
 }

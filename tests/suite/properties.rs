@@ -21,8 +21,8 @@ fn check(
     variant: usize,
     mixed: bool,
 ) -> Result<(), TestCaseError> {
-    let fit = solvers(rank).swap_remove(variant % 7);
-    let fit = match (variant / 7, fit.options().loss) {
+    let fit = solvers(rank).swap_remove(variant % 6);
+    let fit = match (variant / 6, fit.options().loss) {
         (0, _) => fit,
         (_, polyad::Loss::Kl) => fit.smoothing(0.1).l1(0.2),
         _ => fit.l2(1e-6),
@@ -45,12 +45,12 @@ proptest! {
     #![proptest_config(seeded(64))]
 
     #[test]
-    fn every_instruction_set_agrees(tensor in tensors(), rank in ranks(), variant in 0..14usize, mixed: bool) {
+    fn every_instruction_set_agrees(tensor in tensors(), rank in ranks(), variant in 0..12usize, mixed: bool) {
         Device::cpu_variants().iter().try_for_each(|device| check(device, &tensor, rank, variant, mixed))?;
     }
 
     #[test]
-    fn the_gpu_agrees(tensor in tensors(), rank in ranks(), variant in 0..14usize, mixed: bool, baseline: bool) {
+    fn the_gpu_agrees(tensor in tensors(), rank in ranks(), variant in 0..12usize, mixed: bool, baseline: bool) {
         gpu(GpuOptions { baseline, ..GpuOptions::default() }).iter().try_for_each(|device| check(device, &tensor, rank, variant, mixed))?;
     }
 }

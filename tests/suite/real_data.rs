@@ -80,6 +80,18 @@ fn the_wikipedia_triples_verify() {
 }
 
 #[test]
+fn least_squares_never_loses_ground_on_the_wikipedia_triples() {
+    let Some(file) = shared("tensors/svo-wikipedia/svo-300k.tsv.gz") else { return };
+    let model = Fit::parafac(50)
+        .device(polyad::Device::cpu())
+        .tolerance(0.0)
+        .iterations(250)
+        .run(&Tensor::read(file).unwrap())
+        .unwrap();
+    assert!(model.training().history.is_sorted_by(|a, b| *b <= a + 5e-4 * model.training().gain));
+}
+
+#[test]
 fn treebanks_are_counted() {
     for (path, sentences, words) in [
         ("ud/en_ewt-ud-dev.conllu.gz", 2001, 25_147),

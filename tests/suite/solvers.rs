@@ -93,6 +93,21 @@ fn auto_needs_far_fewer_iterations_than_mu() {
 }
 
 #[test]
+fn least_squares_never_loses_ground_to_components_that_cancel() {
+    // Three cells around a corner have rank 3, but two components of ever larger weight get ever closer.
+    let tensor =
+        Tensor::from_entries(&[2, 2, 2], [[1, 0, 0], [0, 1, 0], [0, 0, 1]].map(|index| (index, 1.0)))
+            .unwrap();
+    for (fit, name) in everywhere(vec![Fit::parafac(2)]) {
+        let model = fit.tolerance(0.0).iterations(1000).run(&tensor).unwrap();
+        assert!(
+            model.training().history.is_sorted_by(|a, b| *b <= a + 1e-4) && model.training().loss < 0.01,
+            "{name}"
+        );
+    }
+}
+
+#[test]
 fn mixed_precision_keeps_the_gain_on_real_data() {
     let tensor = Tensor::read(SHIPPED).unwrap();
     for device in fast_devices() {
@@ -144,7 +159,11 @@ fn a_given_start_is_matched_by_labels_and_a_fixed_mode_stays() {
             (model.factor(1) - first.factor(1)).iter().all(|difference| difference.abs() < 1e-6),
             "{name}"
         );
-        assert_mentions(&message(fit.init(first).fixed(vec![0]).run(&new).unwrap_err()), &["lacks", "write"]);
+        assert_mentions(
+            &message(fit.clone().init(first.clone()).fixed(vec![0]).run(&new).unwrap_err()),
+            &["lacks", "write"],
+        );
+        assert_mentions(&message(fit.init(first).run(&zipf(&[3, 3], 9)).unwrap_err()), &["share no label"]);
     }
 }
 

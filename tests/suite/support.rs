@@ -9,7 +9,7 @@ pub const SHIPPED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/datasets/english
 
 /// Shown even though the test passes.
 pub fn skip(reason: &str) {
-    writeln!(std::io::stderr(), "skipped: {reason}").unwrap();
+    std::io::stderr().write_all(format!("skipped: {reason}\n").as_bytes()).unwrap();
 }
 
 /// Any adapter, software or not. In CI there must be one.
@@ -40,7 +40,7 @@ pub fn non_negative(rank: usize) -> Vec<Fit> {
 }
 
 pub fn solvers(rank: usize) -> Vec<Fit> {
-    [non_negative(rank), vec![Fit::parafac(rank).solver(Solver::Als), Fit::parafac(rank)]].concat()
+    [non_negative(rank), vec![Fit::parafac(rank)]].concat()
 }
 
 /// Each fit on each device, with a name for messages.

@@ -102,6 +102,8 @@ fn odd_labels_and_values_are_read_as_meant() {
         ("word,year,n\na,1999,2\nb,2001,3\n", "a 1999 2; b 2001 3"),
         ("user,item,year\na,x,1999\nb,y,2001\n", "a x 1999 1; b y 2001 1"),
         ("userId,movieId,rating\n007,10,4.5\n7,10,1\n", "007 10 4.5; 7 10 1"),
+        ("      2 1 2\n      3 5 6\n", "1 2 2; 5 6 3"),
+        ("# made today\na b c\nd e f\n", "a b c 1; d e f 1"),
         ("1\t2\n3\t4\n", "1 2 1; 3 4 1"),
         ("a;x;1.234,5\nb;y;2.000\n", "a x 1234.5; b y 2000"),
         ("a\tx\t1,234.5\nb\ty\t2,000\nc\tz\t1 000\n", "a x 1234.5; b y 2000; c z 1000"),
@@ -178,6 +180,49 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         assert_mentions(&message(error), &[option]);
         let tensor = read_with("table", text, &options).unwrap();
         assert_eq!((tensor.order(), tensor.summary().total), (order, total), "{text}");
+    }
+}
+
+#[test]
+fn long_tables_are_judged_by_names_and_spread() {
+    // One cell of each kind, for a row's number.
+    let cell = |kind: &str, row: usize| match kind {
+        "word" => format!("w{}x", row * 7 % 41),
+        "count" => (1 + (row % 64).trailing_zeros().min(6) * 3).to_string(),
+        "huge" => ((1 + u64::from((row % 64).trailing_zeros().min(6))) << 30).to_string(),
+        "id" => (1 + row * 7919 % 9001).to_string(),
+        "month" => (1 + row % 12).to_string(),
+        "date" => (20_240_101 + row % 28).to_string(),
+        _ => (1990 + row % 30).to_string(),
+    };
+    for (header, kinds, expected) in [
+        ("", "word word count", Ok("values from column 3")),
+        ("", "word word huge", Ok("values from column 3")),
+        ("", "word count word year", Ok("values from column 2")),
+        ("", "id id count", Ok("values from column 3")),
+        ("user,item,user_clicks\n", "word word count", Ok("values from column 3")),
+        ("user,item,sales_per_day\n", "word word count", Ok("values from column 3")),
+        ("user,item,month\n", "word word month", Ok("each row counts 1")),
+        ("age_rating,item,count\n", "month word count", Ok("values from column 3")),
+        ("Unnamed: 0,verb,noun,n\n", "id word word count", Ok("columns verb, noun;")),
+        ("0,1,2\n", "word word count", Ok("a header")),
+        ("w1,w2\n", "word word", Ok("a header")),
+        ("user,item,2020\n", "word word count", Err("--header")),
+        ("user,item,time\n", "word word count", Err("--value")),
+        ("", "word word date", Err("--value")),
+        ("", "word word id", Err("--value")),
+        ("", "id word word", Err("--value")),
+        ("", "id id month date", Err("--value")),
+        ("", "count id month", Err("--value")),
+    ] {
+        let line = |row| kinds.split(' ').map(|kind| cell(kind, row)).collect::<Vec<_>>().join(",") + "\n";
+        let folder = Folder::new();
+        let read = ReadOptions::default()
+            .read(&[folder.write("table", header.to_owned() + &(1..500).map(line).collect::<String>())]);
+        match (read.map(|(_, readings)| readings[0].how.clone()).map_err(message), expected) {
+            (Ok(found), Ok(part)) | (Err(found), Err(part)) => assert_mentions(&found, &[part]),
+            (found, _) => panic!("{header}{kinds}: {found:?}"),
+        }
     }
 }
 

@@ -133,8 +133,7 @@ impl<I: Isa> DenseStep<I> {
             Update::LeastSquares { inverse } => self.multiply(factor, sums, inverse),
             Update::Keep => {}
         }
-        let least = if matches!(self.update, Update::LeastSquares { .. }) { f32::MIN } else { 0.0 };
-        extrapolate(factor, previous, |new, old| (new + momentum * (new - old)).max(least));
+        extrapolate(factor, previous, |new, old| (new + momentum * (new - old)).max(0.0));
         let (columns, gram) =
             (self.columns(factor), MatMut::from_column_major_slice_mut(totals, self.rank, self.rank));
         triangular::matmul(

@@ -8,6 +8,7 @@ use pollster::block_on;
 
 use super::kernels::Params;
 use crate::backend::{DeviceInfo, DeviceKind};
+use crate::limits::machine_memory;
 use crate::{Error, Result};
 
 /// How a GPU is used.
@@ -24,8 +25,6 @@ pub struct GpuOptions {
 static ADAPTERS: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(|| {
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     descriptor.flags = wgpu::InstanceFlags::empty();
-    // Refuse a buffer rather than let the driver page, so that streaming takes over.
-    descriptor.memory_budget_thresholds.for_resource_creation = Some(95);
     let descriptor = descriptor.with_env();
     let backends = descriptor.backends;
     let mut adapters = block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
@@ -67,7 +66,7 @@ fn subgroup_size(adapter: &wgpu::Adapter) -> Option<u32> {
 }
 
 /// A compiled kernel, and the layout of its storage bindings.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Pipeline {
     pub pipeline: wgpu::ComputePipeline,
     pub layout: wgpu::BindGroupLayout,
@@ -82,7 +81,9 @@ pub struct Context {
     pub(super) subgroup_size: Option<u32>,
     /// About how many bytes a submission may read, to end well before a desktop's watchdog.
     pub(super) work_limit: u64,
-    pipelines: Mutex<HashMap<String, (wgpu::ComputePipeline, wgpu::BindGroupLayout)>>,
+    /// The budget where none is given.
+    pub(super) memory: u64,
+    pipelines: Mutex<HashMap<String, Arc<OnceLock<Pipeline>>>>,
     failure: Arc<OnceLock<String>>,
 }
 
@@ -137,6 +138,12 @@ impl Context {
             queue,
             subgroup_size,
             work_limit: if is_discrete { 1 << 35 } else { 1 << 32 },
+            // Metal shares the host's memory, and pages where other drivers refuse a buffer.
+            memory: if adapter.get_info().backend == wgpu::Backend::Metal {
+                machine_memory() / 2
+            } else {
+                u64::MAX
+            },
             pipelines: Mutex::default(),
             failure,
         })
@@ -195,13 +202,19 @@ impl Context {
             );
             return Err(Error::too_large(cause).with_help("lower --rank, or pass --device cpu"));
         }
-        let mut pipelines = self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
-        let (pipeline, layout) =
-            pipelines.entry(source).or_insert_with_key(|source| self.compile(source, writes)).clone();
-        self.check().map(|()| Pipeline { pipeline, layout })
+        // Compiling under the lock would hold up other threads' kernels.
+        let slot = self
+            .pipelines
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(source.clone())
+            .or_default()
+            .clone();
+        let pipeline = slot.get_or_init(|| self.compile(&source, writes)).clone();
+        self.check().map(|()| pipeline)
     }
 
-    fn compile(&self, source: &str, writes: &[bool]) -> (wgpu::ComputePipeline, wgpu::BindGroupLayout) {
+    fn compile(&self, source: &str, writes: &[bool]) -> Pipeline {
         let descriptor =
             wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
         let checks =
@@ -231,7 +244,7 @@ impl Context {
             },
             cache: None,
         });
-        (pipeline, layout)
+        Pipeline { pipeline, layout }
     }
 }
 

@@ -21,6 +21,8 @@ use crate::pages::Frozen;
 use crate::tensor::{Problem, QUAD, Segment};
 
 const MOST_SPARE_BYTES: u64 = 256 << 20;
+/// What a gather costs however short its row is.
+const LEAST_GATHER_BYTES: u64 = 64;
 /// Smaller shards would leave the device idle.
 const LEAST_SHARD_BYTES: u64 = 64 << 10;
 
@@ -86,7 +88,8 @@ impl Entries {
             );
         }
 
-        let gathered_per_byte = (QUAD as u64 * (order - 1) * row_bytes).div_ceil(16 * order);
+        let gathered_per_byte =
+            (QUAD as u64 * (order - 1) * row_bytes.max(LEAST_GATHER_BYTES)).div_ceil(16 * order);
         let mut shard_bytes = memory.binding.min(recorder.context.work_limit / gathered_per_byte);
         let longest_segment = 16
             * (1 + order
@@ -177,7 +180,9 @@ impl Entries {
                 let (count, first, segments) =
                     (shard.segments.len() as u32, shard.segments.start as u32, shard.vectors as u32);
                 let params = Params { count, first, segments, add, offsets, ..Params::default() };
-                recorder.expect_work((shard.vectors / order * QUAD * (order - 1)) as u64 * row_bytes)?;
+                recorder.expect_work(
+                    (shard.vectors / order * QUAD * (order - 1)) as u64 * row_bytes.max(LEAST_GATHER_BYTES),
+                )?;
                 recorder.dispatch(kernel, &bindings, params, shard.segments.len().div_ceil(teams))?;
             }
             for level in &tile.levels {

@@ -104,6 +104,10 @@ impl Kernels {
         let (vecs, widest) = (self.vecs(), self.vecs().next_power_of_two());
         let several = |lanes, source| Team { lanes, per_workgroup: 128 / lanes, source };
         match self.subgroup_size.map(|size| widest.min(size as usize).min(32)) {
+            // Such as rank 320, which would leave a sixth of 32 lanes idle.
+            _ if !lanes_talk && vecs <= 128 && vecs.next_multiple_of(16) < vecs.next_multiple_of(32) => {
+                several(widest.min(16), shader!("team", "team_alone"))
+            }
             _ if !lanes_talk => several(widest.min(32), shader!("team", "team_alone")),
             Some(lanes) if lanes > 1 && vecs <= lanes * MOST_PER_LANE => {
                 several(lanes, shader!("team", "team_subgroup"))

@@ -35,8 +35,8 @@ pub struct Memory<'a> {
     pub used: u64,
     /// The most bytes in one buffer.
     pub binding: u64,
-    /// How much was asked for in all, when the device refused a buffer that the budget allowed.
-    pub ran_out_at: Option<u64>,
+    /// Whether the device refused a buffer that the budget allowed.
+    pub ran_out: bool,
     /// Where a test's device runs out.
     #[cfg(test)]
     pub capacity: u64,
@@ -46,10 +46,10 @@ impl<'a> Memory<'a> {
     pub fn new(context: &'a Context, budget: Option<u64>, binding: Option<u64>) -> Self {
         Self {
             context,
-            budget: budget.unwrap_or(u64::MAX),
+            budget: budget.unwrap_or(context.memory),
             used: 0,
             binding: context.binding_limit().min(binding.unwrap_or(u64::MAX)),
-            ran_out_at: None,
+            ran_out: false,
             #[cfg(test)]
             capacity: u64::MAX,
         }
@@ -67,7 +67,7 @@ impl<'a> Memory<'a> {
         #[cfg(test)]
         let buffer = buffer.filter(|_| self.used + bytes <= self.capacity);
         self.context.check()?;
-        self.ran_out_at = buffer.is_none().then_some(self.used + bytes);
+        self.ran_out = buffer.is_none();
         let buffer = buffer.ok_or_else(|| {
             let cause = format!(
                 "{} is out of memory at {}, before it holds the factors",

@@ -65,10 +65,13 @@ impl Gpu {
     ) -> Result<Self> {
         let mut first_error = None;
         loop {
-            match (Self::allocate(&mut memory, context, problem, setup), memory.ran_out_at.take()) {
-                (Err(error), Some(too_much)) => {
+            match (Self::allocate(&mut memory, context, problem, setup), std::mem::take(&mut memory.ran_out))
+            {
+                (Err(error), true) => {
                     first_error.get_or_insert(error);
-                    (memory.budget, memory.used) = (too_much.min(memory.budget) / 4 * 3, 0);
+                    // Leave the driver some room of its own.
+                    let held = memory.used.min(memory.budget);
+                    (memory.budget, memory.used) = (held.saturating_sub((held / 8).clamp(1, 256 << 20)), 0);
                     // Dropped buffers are freed at the next poll.
                     context.wait(None)?;
                 }
@@ -364,8 +367,7 @@ impl Backend for Gpu {
             None if self.is_kl() => {}
             None => self.form_system(mode)?,
         }
-        let floor = self.kernels.setup.floor().min(0.0);
-        self.update_and_total(mode, Some(Params { momentum, floor, ..self.params(mode) }))
+        self.update_and_total(mode, Some(Params { momentum, ..self.params(mode) }))
     }
 
     fn normalize(&mut self, mode: usize) -> Result<()> {

@@ -30,7 +30,7 @@ pub struct Pending {
     buffer: wgpu::Buffer,
     submission: Option<wgpu::SubmissionIndex>,
     mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
-    /// How many submissions must have run by then.
+    /// How many marks must have run by then.
     marks: u32,
 }
 
@@ -47,15 +47,17 @@ pub struct Recorder {
     params_group: wgpu::BindGroup,
     /// The bytes that the recorded dispatches will read.
     work: u64,
-    /// The device's count of finished submissions, and the host's count of sent ones.
+    /// The device's count of marks, and the host's.
     finished: Region,
     submitted: u32,
+    /// Whether the last dispatch was a mark.
+    is_marked: bool,
     staging: VecDeque<Pending>,
 }
 
 impl Recorder {
     pub fn new(context: Arc<Context>, kernels: Kernels) -> Result<Self> {
-        let params_bytes = ((MOST_DISPATCHES + 1) * PARAMS_STRIDE) as u64;
+        let params_bytes = ((MOST_DISPATCHES + 4) * PARAMS_STRIDE) as u64;
         let params_buffer = buffer(&context, params_bytes, BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
         let binding = wgpu::BufferBinding {
             buffer: &params_buffer,
@@ -78,6 +80,7 @@ impl Recorder {
             params_buffer,
             work: 0,
             submitted: 0,
+            is_marked: false,
             staging: VecDeque::new(),
         })
     }
@@ -98,7 +101,7 @@ impl Recorder {
         params: Params,
         workgroups: usize,
     ) -> Result<()> {
-        if self.params.len() == MOST_DISPATCHES * PARAMS_STRIDE {
+        if self.params.len() >= MOST_DISPATCHES * PARAMS_STRIDE {
             self.submit()?;
         }
         self.record(kernel, bindings, params, workgroups)
@@ -126,6 +129,7 @@ impl Recorder {
             });
             bind_group(&self.context, layout, bindings)
         });
+        self.is_marked = kernel == Kernel::Mark;
         let offset = self.params.len();
         self.params.extend(bytemuck::bytes_of(&params));
         self.params.resize(offset + PARAMS_STRIDE, 0);
@@ -146,6 +150,11 @@ impl Recorder {
 
     /// The encoder, outside any compute pass.
     fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
+        // Each pass is a command buffer of its own, which Metal may abort alone. Should the mark
+        // fail to compile, the next submission reports it.
+        if self.pass.is_some() && !self.is_marked {
+            let _ = self.mark();
+        }
         self.pass = None;
         self.encoder.get_or_insert_with(|| self.context.device.create_command_encoder(&Default::default()))
     }
