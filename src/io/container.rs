@@ -38,7 +38,9 @@ cells!(u8: U8, u32: U32, u64: U64, f32: F32, f64: F64);
 struct Envelope<H> {
     format: String,
     version: u32,
-    /// CRC-32 of the arrays' bytes, in the order of their names.
+    /// CRC-32 of the arrays' bytes in the order of their names, then of the JSON text that follows
+    /// this field, which comes first.
+    #[serde(skip_serializing)]
     checksum: Option<u32>,
     #[serde(flatten)]
     header: H,
@@ -87,14 +89,16 @@ impl<'a> Contents<'a> {
         }
     }
 
+    /// Of the arrays alone.
     pub fn checksum(&self) -> u32 {
         checksum(self.0.values().map(|(_, _, bytes)| &**bytes))
     }
 
     /// Streams the arrays out, so that a large model is never copied.
     pub fn write(&self, path: &Path, format: &str, header: &impl Serialize) -> Result<()> {
-        let envelope =
-            Envelope { format: format.into(), version: VERSION, checksum: Some(self.checksum()), header };
+        let envelope = Envelope { format: format.into(), version: VERSION, checksum: None, header };
+        let fields = &serde_json::to_string(&envelope).map_err(Error::io)?[1..];
+        let sum = checksum(self.0.values().map(|(.., bytes)| &**bytes).chain([fields.as_bytes()]));
         // The widest cells come first, so that every array is aligned.
         let mut arrays: Vec<_> = self.0.iter().collect();
         arrays.sort_by_key(|(_, (dtype, ..))| Reverse(dtype.bitsize()));
@@ -105,7 +109,7 @@ impl<'a> Contents<'a> {
                 TensorInfo { dtype: *dtype, shape: shape.clone(), data_offsets: (*end - bytes.len(), *end) },
             ))
         });
-        let info = HashMap::from([(KEY.to_owned(), serde_json::to_string(&envelope).map_err(Error::io)?)]);
+        let info = HashMap::from([(KEY.to_owned(), format!("{{\"checksum\":{sum},{fields}"))]);
         let mut json = serde_json::to_vec(&Metadata::new(Some(info), infos.collect()).map_err(Error::io)?)
             .map_err(Error::io)?;
         json.resize(json.len().next_multiple_of(8), b' ');
@@ -144,12 +148,13 @@ impl Container {
         Ok(Self { bytes, start: 8 + header, metadata })
     }
 
-    fn envelope<H: DeserializeOwned>(&self) -> Result<Envelope<H>> {
+    fn json(&self) -> Result<&String> {
         let json = self.metadata.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
-        serde_json::from_str(
-            json.ok_or_else(|| Error::data("this safetensors file was not written by polyad"))?,
-        )
-        .map_err(damaged)
+        json.ok_or_else(|| Error::data("this safetensors file was not written by polyad"))
+    }
+
+    fn envelope<H: DeserializeOwned>(&self) -> Result<Envelope<H>> {
+        serde_json::from_str(self.json()?).map_err(damaged)
     }
 
     /// What the file says about itself, if it holds a `format`.
@@ -166,10 +171,13 @@ impl Container {
 
     pub fn check_sum(&self) -> Result<()> {
         let arrays: BTreeMap<String, &TensorInfo> = self.metadata.tensors().into_iter().collect();
+        let fields = self.json()?.split_once(',').unwrap_or_default().1.as_bytes();
         match self.envelope::<serde_json::Value>()?.checksum {
-            Some(stated) if stated != checksum(arrays.values().map(|info| self.bytes_of(info))) => {
+            Some(stated)
+                if stated != checksum(arrays.values().map(|info| self.bytes_of(info)).chain([fields])) =>
+            {
                 Err(damaged("its checksum is wrong")
-                    .with_help("if you changed its arrays on purpose, take `checksum` out of its metadata"))
+                    .with_help("if you changed it on purpose, take `checksum` out of its metadata"))
             }
             _ => Ok(()),
         }

@@ -66,19 +66,27 @@ pub(super) fn read(source: Source, collector: &mut Collector) -> Result<String> 
 
         // No later step need doubt an index.
         let bounds: Vec<usize> = (0..order).filter(|&other| other != mode).map(|other| used[other]).collect();
-        let quad_fits = |quad: &[[u32; QUAD]]| {
-            quad.iter()
-                .zip(&bounds)
-                .fold(true, |fits, (rows, &len)| fits & rows.iter().all(|&row| (row as usize) < len))
+        let quads_fit = |quads: &[[u32; QUAD]]| {
+            let lanes = |other: usize| {
+                quads[other..]
+                    .iter()
+                    .step_by(order)
+                    .fold([0; QUAD], |most, rows| std::array::from_fn(|lane| rows[lane].max(most[lane])))
+            };
+            bounds
+                .iter()
+                .enumerate()
+                .all(|(other, &len)| lanes(other).iter().all(|&row: &u32| (row as usize) < len))
         };
-        let is_used = |&row: &u32| marginal.entries.get(row as usize).is_some_and(|&entries| entries > 0);
+        let rows_fit =
+            |rows: &[u32]| (rows.iter().copied().fold(0, u32::max) as usize) < marginal.entries.len();
         let is_sound = len > 0
             && marginal.entries.iter().try_fold(0u64, |sum, &entries| sum.checked_add(entries))
                 == Some(len as u64)
             && starts[0] == 0
             && starts.is_sorted_by(|a, b| a < b)
-            && rows.par_chunks(1 << 16).all(|rows| rows.iter().all(is_used))
-            && vectors.par_chunks(order << 14).all(|quads| quads.chunks_exact(order).all(quad_fits));
+            && rows.par_chunks(1 << 16).all(rows_fit)
+            && vectors.par_chunks(order << 9).all(quads_fit);
         if !is_sound {
             return Err(damaged("its indices do not fit its shape"));
         }

@@ -101,6 +101,7 @@ fn time_iterations(job: &Job, backend: &mut dyn Backend, start: State, duration:
 /// The seconds of each of [`Timings::KERNELS`] in one sweep over the modes.
 fn time_round(job: &Job, backend: &mut dyn Backend) -> Result<[f64; 3]> {
     let mut round = [0.0; 3];
+    backend.set_rule(job.setup.rule, job.setup.l1, job.setup.l2);
     for &mode in &job.setup.free {
         let system = (job.setup.rule == Rule::LeastSquares).then(|| backend.system(mode)).transpose()?;
         let inverse = system.as_ref().map(pseudo_inverse);

@@ -109,7 +109,7 @@ fn a_file_that_is_cut_off_or_damaged_is_an_error() {
         }
         let whole = folder.bytes(name);
         assert!(opens(&whole), "{name}");
-        for at in [whole.len() / 3, whole.len() / 2, whole.len() - 3] {
+        for at in [120, whole.len() / 3, whole.len() / 2, whole.len() - 3] {
             let mut flipped = whole.clone();
             flipped[at] ^= 4;
             assert!(!opens(&whole[..at]) && !opens(&flipped), "{name} at {at}");
