@@ -1,6 +1,6 @@
 //! What `--solver auto` adds to the plain rules: momentum, and a gentle opening for HALS.
 //!
-//! The constants were chosen on seven real tensors; `docs/performance.md` has the outcome.
+//! The constants were chosen on six real tensors; `docs/performance.md` has the outcome.
 
 use crate::backend::Rule;
 
