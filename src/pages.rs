@@ -37,9 +37,10 @@ impl Space {
         let map = match self {
             // Arrays come in groups, and do not show as used until they are written.
             Self::Spill { folder, reserve } if free_memory() < reserve.saturating_add(4 * bytes as u64) => {
-                map_file(folder, bytes).map_err(|error| {
+                let map = map_file(folder, bytes).map_err(|error| {
                     Error::io(format!("cannot spill to this folder: {error}")).in_file(folder)
-                })?
+                })?;
+                return Ok(Pages { map, len, items: PhantomData });
             }
             _ => MmapMut::map_anon(bytes).map_err(|error| {
                 Error::too_large(format!("cannot get {} of memory: {error}", ByteSize(bytes as u64)))

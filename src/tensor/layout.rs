@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Problem;
 use crate::Result;
-use crate::pages::{Frozen, Space, parts_mut};
+use crate::pages::{Frozen, Pages, Space, parts_mut};
 
 /// Entries are loaded four at a time.
 pub(crate) const QUAD: usize = 4;
@@ -37,18 +37,23 @@ impl Layout {
 
         // Each thread scans every entry and writes only its own rows. That needs no shared
         // counters, and keeps each row's entries in the tensor's order.
-        let shares = (rayon::current_num_threads() as u64).max(quads / MOST_QUADS_PER_SHARE);
+        let may_be_on_disk = matches!(space, Space::Spill { .. });
+        let least_shares = if may_be_on_disk { quads / MOST_QUADS_PER_DRAFT } else { 0 };
+        let shares = (rayon::current_num_threads() as u64).max(least_shares);
         let cuts: Vec<usize> = (0..=shares)
             .map(|share| starts.partition_point(|&start| start < quads * share / shares))
             .collect();
         let lengths = cuts.windows(2).map(|cut| (starts[cut[1]] - starts[cut[0]]) as usize * order);
-        parts_mut(&mut vectors, lengths).into_par_iter().zip(cuts.par_windows(2)).for_each(
-            |(vectors, cut)| {
-                if cut[0] < cut[1] {
-                    fill(problem, mode, cut[0]..cut[1], &starts, vectors);
-                }
-            },
-        );
+        let shares = parts_mut(&mut vectors, lengths).into_par_iter().zip(cuts.par_windows(2));
+        shares.filter(|(_, cut)| cut[0] < cut[1]).try_for_each(|(vectors, cut)| -> Result<()> {
+            // Scattered writes to a file would send each page to the disk many times.
+            let mut draft = may_be_on_disk.then(|| Pages::zeroed(vectors.len())).transpose()?;
+            fill(problem, mode, cut[0]..cut[1], &starts, draft.as_deref_mut().unwrap_or(&mut *vectors));
+            if let Some(draft) = draft {
+                vectors.copy_from_slice(&draft);
+            }
+            Ok(())
+        })?;
         Ok(Self { order, starts: starts.freeze()?, vectors: vectors.freeze()? })
     }
 
@@ -68,8 +73,8 @@ impl Layout {
     }
 }
 
-/// Keeps the scattered writes of one share within memory when the layout is on disk.
-const MOST_QUADS_PER_SHARE: u64 = 1 << 24;
+/// Bounds the memory that a thread needs for its share of a layout on disk.
+const MOST_QUADS_PER_DRAFT: u64 = 1 << 22;
 
 fn fill(problem: &Problem, mode: usize, rows: Range<usize>, starts: &[u64], vectors: &mut [[u32; QUAD]]) {
     const BLOCK: usize = 1024;
