@@ -85,11 +85,11 @@ impl Evidence<'_> {
         // Rows of data hold such words too, as in "object court subject". Then others of them will.
         let is_name = |cell: &str| names::is_usual(cell) && !cell.contains(|c: char| c.is_ascii_digit());
         let is_like_names = |row: &&Row| 2 * row.iter().filter(|cell| is_name(cell)).count() > row.len();
-        let is_typical = 10 * rows.iter().filter(is_like_names).count() > rows.len();
+        let is_typical = || 10 * rows.iter().filter(is_like_names).count() > rows.len();
         if !self.above_words.iter().all(|(_, cell)| is_word(cell)) {
             return Some(false);
-        } else if usual == words && (recurring < usual || !is_typical)
-            || 2 * usual > words && recurring == 0 && !is_typical
+        } else if usual == words && (recurring < usual || !is_typical())
+            || 2 * usual > words && recurring == 0 && !is_typical()
         {
             return Some(true);
         } else if recurring > 0 || rows.len() < FEW_ROWS {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytemuck::cast_slice;
 
-use super::kernels::{Kernel, NONE, Params, Term};
+use super::kernels::{Kernel, Kernels, NONE, Params, Term};
 use super::log_book::LogBook;
 use super::memory::{Memory, Region};
 use super::model::ModelBuffers;
@@ -25,6 +25,11 @@ const MOST_SPARE_BYTES: u64 = 256 << 20;
 const LEAST_GATHER_BYTES: u64 = 64;
 /// Smaller shards would leave the device idle.
 const LEAST_SHARD_BYTES: u64 = 64 << 10;
+
+/// The bytes that one quad's gathers cost, by which shards and submissions are bounded.
+fn quad_work(kernels: &Kernels) -> u64 {
+    (QUAD * (kernels.order - 1)) as u64 * kernels.row_bytes().max(LEAST_GATHER_BYTES)
+}
 
 /// Some of a tile's segments, with their quads.
 struct Shard {
@@ -88,8 +93,7 @@ impl Entries {
             );
         }
 
-        let gathered_per_byte =
-            (QUAD as u64 * (order - 1) * row_bytes.max(LEAST_GATHER_BYTES)).div_ceil(16 * order);
+        let gathered_per_byte = quad_work(&recorder.kernels).div_ceil(16 * order);
         let mut shard_bytes = memory.binding.min(recorder.context.work_limit / gathered_per_byte);
         let longest_segment = 16
             * (1 + order
@@ -131,8 +135,8 @@ impl Entries {
         pass: Pass,
     ) -> Result<()> {
         let kernels = &recorder.kernels;
-        let (order, vecs, row_bytes, is_kl) =
-            (kernels.order, kernels.vecs(), kernels.row_bytes(), kernels.setup.rule == Rule::Kl);
+        let (order, vecs, work, is_kl) =
+            (kernels.order, kernels.vecs(), quad_work(kernels), kernels.setup.rule == Rule::Kl);
         let (teams, with_loss) = (kernels.team(is_kl).per_workgroup, is_kl && pass != Pass::Sums);
         let from_mirror = kernels.setup.precision == Precision::Mixed && pass != Pass::Exact;
         let gathered = if from_mirror { &model.mirrors } else { &model.factors };
@@ -180,9 +184,7 @@ impl Entries {
                 let (count, first, segments) =
                     (shard.segments.len() as u32, shard.segments.start as u32, shard.vectors as u32);
                 let params = Params { count, first, segments, add, offsets, ..Params::default() };
-                recorder.expect_work(
-                    (shard.vectors / order * QUAD * (order - 1)) as u64 * row_bytes.max(LEAST_GATHER_BYTES),
-                )?;
+                recorder.expect_work((shard.vectors / order) as u64 * work)?;
                 recorder.dispatch(kernel, &bindings, params, shard.segments.len().div_ceil(teams))?;
             }
             for level in &tile.levels {
