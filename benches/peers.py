@@ -11,7 +11,6 @@ import json
 import math
 import os
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -20,7 +19,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from workloads import ZIPF, Model, Tensor, write_zipf
+from timing import POLYAD, Process, launch, pair
+from workloads import ZIPF, Model, Tensor, write_input
 
 HERE = Path(__file__).parent
 OPTIONS = {
@@ -31,23 +31,10 @@ OPTIONS = {
 }
 # The most that two models may differ by, as a share of their size over all cells.
 AGREEMENT = 1e-2
-# A child's peak memory starts at its parent's, so a small process must be the parent.
-LAUNCHER = """import resource, subprocess, sys, time
-began = time.perf_counter()
-status = subprocess.call(sys.argv[1:])
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-sys.exit(status)"""
 COLUMNS = (
     "Workload | Rank | Method | Peer | Iteration, ms | Ratio | To equal loss, s | Process, s "
     "| Peak, MB | Difference"
 )
-
-
-@dataclass
-class Process:
-    output: str
-    seconds: float
-    megabytes: float
 
 
 @dataclass
@@ -69,19 +56,7 @@ class Case:
     method: str
 
     def launch(self, *command: object, blas_threads: int | None = None) -> Process:
-        threads = str(self.args.threads)
-        settings = {"OMP_NUM_THREADS": threads, "OMP_PROC_BIND": "spread", "OMP_PLACES": "threads"}
-        settings["OPENBLAS_NUM_THREADS"] = str(blas_threads or threads)
-        # Binding is for OpenMP programs. It would tie the others' BLAS threads to one core.
-        if blas_threads is None:
-            del settings["OMP_PROC_BIND"], settings["OMP_PLACES"]
-        launcher = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
-        done = subprocess.run(launcher, env=os.environ | settings, capture_output=True, text=True)
-        if done.returncode != 0:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
-        output, _, usage = done.stdout.rstrip().rpartition("\n")
-        seconds, peak = map(float, usage.split())
-        return Process(output, seconds, peak / (1e6 if sys.platform == "darwin" else 1e3))
+        return launch(command, self.args.threads, blas_threads)
 
     def path(self, name: str) -> Path:
         return self.data.with_name(f"{name}.safetensors")
@@ -161,11 +136,6 @@ def has_cuda() -> bool:
     return bool(importlib.import_module("torch").cuda.is_available())
 
 
-def pair(theirs: float, ours: float, scale: float = 1) -> str:
-    cells = (value * scale for value in (theirs, ours))
-    return " / ".join(f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}" for cell in cells)
-
-
 def best(results: list[Result]) -> Result:
     process = min((result.process for result in results), key=lambda process: process.seconds)
     names = ("iteration", "solve", "load", "mttkrp")
@@ -212,7 +182,7 @@ def parse_args() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("inputs", nargs="+", help=f"files that polyad reads, or workloads: {', '.join(ZIPF)}")
-    add("--polyad", type=Path, default=HERE.parent / "target/release/polyad")
+    add("--polyad", type=Path, default=POLYAD)
     add("--splatt", type=Path, help="its binary, built for f32 and 32-bit indices")
     add("--device", default="cpu")
     add("--threads", type=int, default=os.cpu_count())
@@ -230,12 +200,7 @@ def main() -> None:
     print(f"| {COLUMNS} |\n{'|---' * 10}|")
     for name in args.inputs:
         with tempfile.TemporaryDirectory() as folder:
-            data = Path(folder) / f"{Path(name).name.split('.')[0]}.tns"
-            if name in ZIPF:
-                write_zipf(name, data)
-            else:
-                convert = [args.polyad, "convert", "--quiet", name, "-o", data]
-                subprocess.run(convert, check=True, stdout=subprocess.DEVNULL)
+            data = write_input(name, Path(folder), args.polyad)
             tensor = Tensor.read(data)
             for method in args.methods:
                 for case in (Case(args, data, rank, method) for rank in args.ranks):

@@ -1,5 +1,6 @@
 """The tensors and models that the peers' benchmark passes around, and their losses in f64."""
 
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,17 @@ def write_zipf(name: str, path: Path) -> None:
     table = pa.table(columns, names=[str(column) for column in range(len(columns))])
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter=" ")
     pyarrow.csv.write_csv(table, path, options)
+
+
+def write_input(name: str, folder: Path, polyad: Path) -> Path:
+    """Write a workload, or any file that polyad reads, as a .tns file in a folder."""
+    path = folder / f"{Path(name).name.split('.')[0]}.tns"
+    if name in ZIPF:
+        write_zipf(name, path)
+    else:
+        convert = [str(polyad), "convert", "--quiet", name, "-o", str(path)]
+        subprocess.run(convert, check=True, stdout=subprocess.DEVNULL)
+    return path
 
 
 @dataclass

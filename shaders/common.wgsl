@@ -23,8 +23,14 @@ struct Params {
     l1: f32,
     l2: f32,
     smoothing: f32,
+    // Tucker: the columns of a slab of the unfolding.
+    slab_width: u32,
     // A sparse pass: each gathered factor's first row in its buffer.
-    @align(16) offsets: array<vec4u, 2>,
+    offsets: array<vec4u, 2>,
+    // A pass for a slab: the one column that it reads of each gathered factor but the last.
+    columns: array<vec4u, 2>,
+    // Tucker: the vec4s in a row of the mode's own factor.
+    vecs: u32,
 }
 
 alias Row = array<vec4f, VECS>;

@@ -1,7 +1,7 @@
 // The sparse pass: a team sums one segment of a row's entries. With p the product of an entry's
 // rows in the other modes, the sum is Σ x·p (MTTKRP), or under KL Σ x·(b∘p)/(b·p).
 //
-// The host defines WITH_LOSS, and `gathered(gather, at)` with the bindings from 6 on, which reads
+// The host defines WITH_LOSS, SLAB, and `gathered(gather, at)` with the bindings from 6 on, which reads
 // the other modes' factors or their half-precision mirror.
 
 // Quads as in src/tensor/layout.rs, then the segments: first quad, end, row, and slot or NONE.
@@ -18,15 +18,23 @@ const HOLDS_PRODUCTS = KL && PER_LANE <= 4u;
 
 alias QuadRows = array<vec4u, GATHERS>;
 
+// For a slab of a Tucker unfolding, one cell stands for the whole row in all modes but the last.
+fn row_part(gather: u32, row: u32, at: u32) -> vec4f {
+    if SLAB && gather + 1u < GATHERS {
+        let column = params.columns[gather / 4u][gather % 4u];
+        return vec4f(gathered(gather, row + column / 4u)[column % 4u]);
+    }
+    return gathered(gather, row + at);
+}
+
 // One column for each of the quad's entries.
 fn products(rows: QuadRows, at: u32) -> mat4x4f {
     var p = mat4x4f(vec4f(1.0), vec4f(1.0), vec4f(1.0), vec4f(1.0));
     for (var gather = 0u; gather < GATHERS; gather++) {
-        let cells = rows[gather] + at;
-        p[0] *= gathered(gather, cells.x);
-        p[1] *= gathered(gather, cells.y);
-        p[2] *= gathered(gather, cells.z);
-        p[3] *= gathered(gather, cells.w);
+        p[0] *= row_part(gather, rows[gather].x, at);
+        p[1] *= row_part(gather, rows[gather].y, at);
+        p[2] *= row_part(gather, rows[gather].z, at);
+        p[3] *= row_part(gather, rows[gather].w, at);
     }
     return p;
 }

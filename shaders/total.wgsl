@@ -21,6 +21,6 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         for (var strand = 1u; strand < min(32u, params.count); strand++) {
             sum += strands[strand * 8u + local];
         }
-        totals[item] = sum;
+        totals[params.first + item] = sum;
     }
 }

@@ -22,6 +22,7 @@
 
 mod backend;
 mod corpus;
+mod dense;
 mod error;
 mod io;
 pub mod limits;
@@ -31,11 +32,11 @@ mod solve;
 mod tensor;
 
 pub use backend::{Device, DeviceInfo, DeviceKind, GpuOptions, Precision, devices};
-pub use corpus::{Context, CorpusSize, Count};
+pub use corpus::{Case, Context, CorpusSize, Count, CountProgress, Counted, Side, Slot, Token, Unit, Window};
 pub use error::{Error, ErrorKind, Place, Result};
 pub use io::{Decimal, ReadOptions, Reading, TensorFormat, check_writable};
 pub use model::{
     Comparison, ExportFormat, Kind, Loss, Model, Options, Pair, Restart, Solver, Stop, Training,
 };
-pub use solve::{Check, Checkpoints, Fit, Fitted, FoldedRows, Progress, Timing, Timings, Verdict};
-pub use tensor::{Labels, Marginal, Mode, Summary, Tensor, Workload};
+pub use solve::{Check, Checkpoints, Fit, Fitted, FoldedRows, Progress, Subject, Timing, Timings, Verdict};
+pub use tensor::{Cuts, Labels, Marginal, Mode, Summary, Tensor, Weighting, Workload};

@@ -15,6 +15,12 @@ pub const MAX_RANK: usize = 1024;
 pub const MAX_MODE_LEN: usize = 1 << 30;
 /// The longest line of a text file, in bytes.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
+/// The most cells that a Tucker model's core may have, which allows 160 × 160 × 160.
+pub const MAX_CORE_CELLS: usize = 1 << 22;
+/// The most words to one side of a word in a window.
+pub const MAX_WINDOW: usize = 20_000;
+/// The same for trigrams, whose number grows with its square.
+pub const MAX_TRIGRAM_WINDOW: usize = 1000;
 /// A tensor's largest value must lie between the inverse of this and this, because a model's
 /// weights are stored as `f32`.
 pub const MAX_VALUE: f64 = 1e28;

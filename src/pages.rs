@@ -4,7 +4,7 @@
 //! most of their TLB misses), go back to the system when dropped, and can live in a file.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 use std::path::{Path, PathBuf};
@@ -37,9 +37,7 @@ impl Space {
         let map = match self {
             // Arrays come in groups, and do not show as used until they are written.
             Self::Spill { folder, reserve } if free_memory() < reserve.saturating_add(4 * bytes as u64) => {
-                let map = map_file(folder, bytes).map_err(|error| {
-                    Error::io(format!("cannot spill to this folder: {error}")).in_file(folder)
-                })?;
+                let map = map_file(folder, bytes).map_err(|error| cannot_spill(folder, error))?;
                 return Ok(Pages { map, len, items: PhantomData });
             }
             _ => MmapMut::map_anon(bytes).map_err(|error| {
@@ -51,6 +49,10 @@ impl Space {
         let _ = map.advise(memmap2::Advice::HugePage);
         Ok(Pages { map, len, items: PhantomData })
     }
+}
+
+fn cannot_spill(folder: &Path, error: io::Error) -> Error {
+    Error::io(format!("cannot spill to this folder: {error}")).in_file(folder)
 }
 
 fn map_file(folder: &Path, bytes: usize) -> io::Result<MmapMut> {
@@ -95,6 +97,50 @@ impl<T: Pod> DerefMut for Pages<T> {
     }
 }
 
+/// An array that grows at its end: in memory up to a limit, and then in a nameless file.
+pub(crate) struct Spool<T> {
+    held: Option<Pages<T>>,
+    file: Option<File>,
+    folder: PathBuf,
+    len: usize,
+}
+
+impl<T: Pod> Spool<T> {
+    pub fn new(most_held: usize, folder: &Path) -> Result<Self> {
+        Ok(Self { held: Some(Pages::zeroed(most_held)?), file: None, folder: folder.to_owned(), len: 0 })
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn extend(&mut self, items: &[T]) -> Result<()> {
+        match self.held.as_mut().and_then(|held| held.get_mut(self.len..self.len + items.len())) {
+            Some(room) => room.copy_from_slice(items),
+            None => self.write(items).map_err(|error| cannot_spill(&self.folder, error))?,
+        }
+        self.len += items.len();
+        Ok(())
+    }
+
+    fn write(&mut self, items: &[T]) -> io::Result<()> {
+        if let Some(held) = self.held.take() {
+            self.file
+                .insert(tempfile::tempfile_in(&self.folder)?)
+                .write_all(bytemuck::cast_slice(&held[..self.len]))?;
+        }
+        self.file.iter_mut().try_for_each(|file| file.write_all(bytemuck::cast_slice(items)))
+    }
+
+    pub fn finish(self) -> Result<Frozen<T>> {
+        match (self.held, self.file) {
+            (Some(held), _) => Pages { len: self.len, ..held }.freeze(),
+            (None, Some(file)) => Ok(Frozen::map(&file)?.cast()),
+            (None, None) => Err(cannot_spill(&self.folder, io::ErrorKind::NotFound.into())),
+        }
+    }
+}
+
 /// An array that no longer changes. Clones share it.
 #[derive(Clone, Debug)]
 pub(crate) struct Frozen<T> {
@@ -134,7 +180,8 @@ pub(crate) fn parts_mut<T>(mut items: &mut [T], lengths: impl IntoIterator<Item 
 }
 
 impl<T> Frozen<T> {
-    /// The same bytes as items of the same alignment, of which they must hold a whole number.
+    /// The same bytes as other items, for which they must be aligned, and of which they must hold a
+    /// whole number.
     pub fn cast<U>(self) -> Frozen<U> {
         Frozen { map: self.map, bytes: self.bytes, items: PhantomData }
     }

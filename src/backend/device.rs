@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::cpu::{self, Vectors};
 use super::gpu::{Context, Gpu, GpuOptions, adapters};
-use super::{Backend, Reference, Setup};
+use super::{Projector, Reference, Setup};
 use crate::tensor::Problem;
 use crate::{Error, Result};
 
@@ -169,7 +169,7 @@ impl Device {
     }
 
     /// Lays the tensor out on the device.
-    pub(crate) fn backend<'a>(&self, problem: &'a Problem, setup: &Setup) -> Result<Box<dyn Backend + 'a>> {
+    pub(crate) fn backend<'a>(&self, problem: &'a Problem, setup: &Setup) -> Result<Box<dyn Projector + 'a>> {
         match &self.0 {
             Choice::Gpu(context, options) => Ok(Box::new(Gpu::new(context, *options, problem, setup)?)),
             Choice::Cpu(vectors) => vectors.backend(problem, setup),

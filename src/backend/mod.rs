@@ -10,7 +10,7 @@ mod gpu;
 mod reference;
 mod rows;
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
 
 pub use device::{Device, DeviceInfo, DeviceKind, devices};
@@ -61,6 +61,8 @@ pub(crate) struct Setup {
     /// For new rows of a smoothed model: the weights are the smoothed column sums times these,
     /// as they were in training. That keeps the rows independent of each other. Otherwise empty.
     pub shrink: Vec<f32>,
+    /// For Tucker, the columns of each factor. `rank` is the most of them. Otherwise empty.
+    pub ranks: Vec<usize>,
 }
 
 /// The least cell of a unit column under a multiplicative rule, which could never leave a zero.
@@ -94,6 +96,22 @@ fn least_seconds(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
 }
 
 impl Setup {
+    /// Every mode free, and no momentum or penalty.
+    pub fn plain(rule: Rule, order: usize, rank: usize) -> Self {
+        Self {
+            rank,
+            rule,
+            precision: Precision::F32,
+            free: (0..order).collect(),
+            extrapolates: false,
+            l1: 0.0,
+            l2: 0.0,
+            smoothing: 0.0,
+            shrink: Vec::new(),
+            ranks: Vec::new(),
+        }
+    }
+
     pub fn floor(&self) -> f32 {
         match self.rule {
             Rule::Kl | Rule::Multiplicative => FLOOR,
@@ -187,4 +205,24 @@ pub(crate) trait Backend: Send {
     fn finish(&mut self) -> Result<()> {
         Ok(())
     }
+}
+
+/// What SVD and Tucker need besides. Their factors are set from outside, and need no weights.
+pub(crate) trait Projector: Backend {
+    /// Replaces one factor. Columns that it lacks are zero.
+    fn set_factor(&mut self, mode: usize, factor: ArrayView2<f32>) -> Result<()>;
+
+    /// Makes the result of the last sparse pass, which was over `mode`, that mode's factor.
+    fn adopt_sums(&mut self, mode: usize) -> Result<()>;
+
+    /// Multiplies by `projection` the unfolding Y of the tensor times all other factors. A row of
+    /// Y is Σ x·b⊗c⊗… over that row's entries, with b, c, … their rows in the other modes.
+    fn contract(&mut self, mode: usize, projection: ArrayView2<f32>) -> Result<Contraction>;
+}
+
+pub(crate) struct Contraction {
+    /// A = Y·projection.
+    pub rows: Array2<f32>,
+    /// Aᵀ·Y.
+    pub core: Array2<f32>,
 }

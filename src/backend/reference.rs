@@ -1,9 +1,12 @@
 //! The formulas in plain `f64` on one thread. It shares no kernel and no layout with the fast
 //! backends, because it is here to catch their mistakes.
 
-use ndarray::{Array1, Array2, Axis, Zip};
+use ndarray::{Array1, Array2, ArrayView2, Axis, Zip};
 
-use super::{Backend, DEAD, HEAVIEST_PENALTY, LONGEST_STRIDE, Measure, Pass, Rule, Setup, State};
+use super::{
+    Backend, Contraction, DEAD, HEAVIEST_PENALTY, LONGEST_STRIDE, Measure, Pass, Projector, Rule, Setup,
+    State,
+};
 use crate::tensor::Problem;
 use crate::{Error, Result};
 
@@ -28,9 +31,9 @@ impl<'a> Reference<'a> {
             problem,
             setup: setup.clone(),
             stride: 1,
-            factors: Vec::new(),
+            factors: problem.shape().into_iter().map(|rows| Array2::zeros((rows, setup.rank))).collect(),
             previous: Vec::new(),
-            weights: Array1::default(0),
+            weights: Array1::ones(setup.rank),
             scales: Array2::default((0, 0)),
             sums: Array2::default((0, 0)),
             new_weights: Array1::default(0),
@@ -267,5 +270,35 @@ impl Backend for Reference<'_> {
 
     fn measures(&mut self, count: usize) -> Result<&[Measure]> {
         Ok(&self.measures[..count])
+    }
+}
+
+impl Projector for Reference<'_> {
+    fn set_factor(&mut self, mode: usize, factor: ArrayView2<f32>) -> Result<()> {
+        let cell = |cell| factor.get(cell).copied().map_or(0.0, f64::from);
+        self.factors[mode] = Array2::from_shape_fn(self.factors[mode].dim(), cell);
+        Ok(())
+    }
+
+    fn adopt_sums(&mut self, mode: usize) -> Result<()> {
+        self.factors[mode] = self.sums.clone();
+        Ok(())
+    }
+
+    fn contract(&mut self, mode: usize, projection: ArrayView2<f32>) -> Result<Contraction> {
+        let Problem { tensor, scale, modes } = self.problem;
+        let row = |mode: usize, entry: usize| modes[mode].row(tensor.indices(mode)[entry]) as usize;
+        let mut unfolding = Array2::zeros((modes[mode].len(), projection.nrows()));
+        for (entry, value) in tensor.values().iter().enumerate() {
+            let mut kronecker = Array2::from_elem((1, 1), value * scale);
+            for other in self.others(mode) {
+                let at = row(other, entry);
+                let cells = self.factors[other].slice(ndarray::s![at..=at, ..self.setup.ranks[other]]);
+                kronecker = ndarray::linalg::kron(&kronecker, &cells);
+            }
+            unfolding.row_mut(row(mode, entry)).scaled_add(1.0, &kronecker.row(0));
+        }
+        let rows = unfolding.dot(&projection.mapv(f64::from));
+        Ok(Contraction { rows: narrow(&rows), core: narrow(&rows.t().dot(&unfolding)) })
     }
 }

@@ -3,14 +3,15 @@ use polyad::{Tensor, TensorFormat};
 use serde_json::Value;
 
 use super::print::Console;
-use super::shared::{Input, TensorOutput};
+use super::shared::{Input, TensorOutput, Treatment};
 
-/// Write a tensor in another format, or select, reorder or unfold its modes
+/// Write a tensor in another format; select, reorder or unfold its modes; cut or weight it
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   polyad convert svo.tsv.gz -o svo.tns
   polyad convert svo.tsv.gz --select object,verb -o pairs.tsv
   polyad convert svo.tsv.gz --unfold verb -o verbs.mtx
+  polyad convert svo.tsv.gz --keep 1000,10000,10000 --weight pmi -o pmi.tsv
   polyad convert part-*.tns.gz -o huge.polyad")]
 pub struct Args {
     /// The modes to keep, in order; the others are summed out. a+b joins two into one
@@ -19,6 +20,8 @@ pub struct Args {
     /// Make a matrix of this mode by all the others joined
     #[arg(long, value_name = "MODE", conflicts_with = "select")]
     unfold: Option<String>,
+    #[command(flatten)]
+    treatment: Treatment,
     #[command(flatten)]
     output: TensorOutput,
     #[command(flatten)]
@@ -36,7 +39,7 @@ impl Args {
         if !groups.is_empty() {
             tensor = tensor.regroup(&groups)?;
         }
-        self.output.write(&tensor, format, Value::Null, console)
+        self.output.write(&self.treatment.apply(&tensor)?, format, Value::Null, console)
     }
 
     fn groups(&self, tensor: &Tensor) -> polyad::Result<Vec<Vec<usize>>> {

@@ -8,7 +8,7 @@ use polyad::{Checkpoints, ErrorKind, Fit, Fitted, Tensor};
 use serde_json::json;
 
 use super::print::{self, Console};
-use super::shared::{self, DeviceArgs, Input, ModelArgs};
+use super::shared::{self, DeviceArgs, Input, ModelArgs, Size};
 use super::{Usage, show};
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -18,6 +18,8 @@ static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 #[command(after_help = "Examples:
   polyad fit svo.tsv.gz --rank 50 -o svo.safetensors
   polyad fit ratings.csv --modes user,item,day --value stars --loss frobenius
+  polyad fit documents.tsv --model svd --weight log-entropy --rank 300
+  polyad fit trigrams.tsv --model tucker --weight pmi --rank 50,20,20
   polyad fit signed.tns --model parafac --rank 8 --restarts 5")]
 pub struct Args {
     /// The model file to write. Without it, the leading components are printed
@@ -90,10 +92,10 @@ impl Args {
         let run =
             json!({ "device": device.info().name, "history": model.training().history, "seconds": seconds });
         console.result(
-            || shared::merged([shared::describe_json(&tensor), show::training_json(&model), run]),
+            || shared::merged([Size::of_model(&model).json(), show::training_json(&model), run]),
             || {
                 let mut facts =
-                    vec![("tensor", format!("{}; absent entries are zeros", shared::describe(&tensor)))];
+                    vec![("tensor", format!("{}; absent entries are zeros", Size::of_model(&model).text()))];
                 facts.extend(show::training_facts(&model));
                 facts.push(("device", device.to_string()));
                 facts.push((

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bytesize::ByteSize;
 use polyad::{
-    Device, DeviceKind, Fit, GpuOptions, Kind, Loss, Model, Precision, ReadOptions, Reading, Solver, Tensor,
-    TensorFormat,
+    Cuts, Device, DeviceKind, Fit, GpuOptions, Kind, Loss, Mode, Model, Precision, ReadOptions, Reading,
+    Solver, Tensor, TensorFormat, Weighting,
 };
 use serde_json::{Value, json};
 
@@ -91,9 +91,10 @@ impl DeviceArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "The model")]
 pub struct ModelArgs {
-    /// The number of components, from 1 to 1024 [default: 50, or that of --init]
-    #[arg(long, short, value_name = "N")]
-    rank: Option<usize>,
+    /// The number of components, from 1 to 1024. Tucker may have one per mode, as in 50,100,100
+    /// [default: 50, or that of --init]
+    #[arg(long, short, value_name = "N", value_delimiter = ',')]
+    rank: Vec<usize>,
     /// The family of the model [default: ntf, or that of --init]
     #[arg(long, ignore_case = true)]
     model: Option<Kind>,
@@ -124,6 +125,24 @@ pub struct ModelArgs {
     /// What the gathers read
     #[arg(long, ignore_case = true, value_enum, default_value_t)]
     precision: Precision,
+    #[command(flatten)]
+    treatment: Treatment,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cuts, then weighting")]
+pub struct Treatment {
+    #[command(flatten)]
+    pub cuts: Cuts,
+    /// What each count f becomes [default: none]
+    #[arg(long, ignore_case = true)]
+    pub weight: Option<Weighting>,
+}
+
+impl Treatment {
+    pub fn apply(&self, tensor: &Tensor) -> polyad::Result<Tensor> {
+        tensor.cut(&self.cuts)?.weighted(self.weight.unwrap_or_default())
+    }
 }
 
 impl ModelArgs {
@@ -133,7 +152,13 @@ impl ModelArgs {
             |path: &PathBuf| if self.fix.is_empty() { Model::load_edited(path) } else { Model::load(path) };
         let init = self.init.as_ref().map(load).transpose()?;
         let kind = self.model.or(init.as_ref().map(Model::kind)).unwrap_or_default();
-        let mut fit = Fit::new(kind, self.rank.or(init.as_ref().map(Model::rank)).unwrap_or(50));
+        let weight = self.treatment.weight.or(init.as_ref().map(|init| init.training().options.weight));
+        let mut fit = Fit::new(kind, init.as_ref().map_or(50, Model::rank))
+            .cuts(self.treatment.cuts.clone())
+            .weight(weight.unwrap_or_default());
+        if !self.rank.is_empty() {
+            fit = fit.ranks(&self.rank);
+        }
         let implied = match self.solver {
             Solver::Hals => Some(Loss::Frobenius),
             _ => init.as_ref().filter(|init| init.kind() == kind).map(|init| init.training().options.loss),
@@ -180,7 +205,7 @@ pub struct TensorOutput {
     pub output: PathBuf,
     /// The format [default: by the output's name; tsv for standard output and .txt]
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
-    to: Option<TensorFormat>,
+    pub to: Option<TensorFormat>,
 }
 
 impl TensorOutput {
@@ -204,9 +229,10 @@ impl TensorOutput {
         if is_standard_output(&self.output) {
             return Ok(());
         }
+        let size = Size::of(tensor);
         console.result(
-            || merged([describe_json(tensor), json!({ "files": names(&files) }), more]),
-            || print::facts([("tensor", describe(tensor)), ("wrote", names(&files).join(", "))]),
+            || merged([size.json(), json!({ "files": names(&files) }), more]),
+            || print::facts([("tensor", size.text()), ("wrote", names(&files).join(", "))]),
         )
     }
 }
@@ -215,14 +241,37 @@ pub fn names(files: &[PathBuf]) -> Vec<String> {
     files.iter().map(|file| file.display().to_string()).collect()
 }
 
-pub fn describe(tensor: &Tensor) -> String {
-    let entries = print::counted(tensor.nonzeros(), "entry", "entries");
-    format!("{}; {entries}, total {}", print::shape(tensor.modes()), print::number(tensor.summary().total))
+/// How large a tensor is.
+pub struct Size<'a> {
+    modes: &'a [Mode],
+    nonzeros: usize,
+    total: f64,
 }
 
-pub fn describe_json(tensor: &Tensor) -> Value {
-    let modes: Vec<&str> = tensor.modes().iter().map(polyad::Mode::name).collect();
-    json!({ "shape": tensor.shape(), "modes": modes, "nonzeros": tensor.nonzeros(), "total": tensor.summary().total })
+impl<'a> Size<'a> {
+    pub fn of(tensor: &'a Tensor) -> Self {
+        Self { modes: tensor.modes(), nonzeros: tensor.nonzeros(), total: tensor.summary().total }
+    }
+
+    /// Of the tensor that a model was fitted to, after its cuts and weighting.
+    pub fn of_model(model: &'a Model) -> Self {
+        Self {
+            modes: model.modes(),
+            nonzeros: model.training().nonzeros as usize,
+            total: model.training().total,
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let entries = print::counted(self.nonzeros, "entry", "entries");
+        format!("{}; {entries}, total {}", print::shape(self.modes), print::number(self.total))
+    }
+
+    pub fn json(&self) -> Value {
+        let (modes, shape): (Vec<_>, Vec<_>) =
+            self.modes.iter().map(|mode| (mode.name(), mode.len())).unzip();
+        json!({ "shape": shape, "modes": modes, "nonzeros": self.nonzeros, "total": self.total })
+    }
 }
 
 /// The fields of several objects in one.

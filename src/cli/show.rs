@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::{Kind, Loss, Model, Stop};
+use polyad::{Kind, Loss, Model, Stop, Weighting};
 use serde_json::{Value, json};
 
 use super::print::{self, Console};
-use super::shared::merged;
+use super::shared::{Size, merged};
 
 /// Print a model's components as ranked labels
 #[derive(clap::Args)]
@@ -31,10 +31,9 @@ impl Args {
         let view = View::new(&model, self.top, self.components.unwrap_or(usize::MAX));
         console.result(
             || {
-                let (names, shape): (Vec<_>, Vec<_>) =
-                    model.modes().iter().map(|mode| (mode.name(), mode.len())).unzip();
                 merged([
-                    json!({ "shape": shape, "modes": names, "components": view.json() }),
+                    Size::of_model(&model).json(),
+                    json!({ "components": view.json() }),
                     training_json(&model),
                 ])
             },
@@ -74,10 +73,13 @@ impl<'a> View<'a> {
         let (model, total) = (self.model, self.model.weights().iter().copied().map(f64::from).sum::<f64>());
         let component = |r: usize| {
             let weight = f64::from(model.weights()[r]);
-            let share = if model.kind() == Kind::Ntf {
-                format!(" ({:.1}%)", 100.0 * weight / total)
-            } else {
-                String::new()
+            let share = match model.kind() {
+                Kind::Ntf => format!(" ({:.1}%)", 100.0 * weight / total),
+                Kind::Tucker => {
+                    let columns = (0..model.order()).map(|mode| (model.column(mode, r) + 1).to_string());
+                    format!(" (core cell {})", columns.collect::<Vec<_>>().join(", "))
+                }
+                _ => String::new(),
             };
             let stability = model
                 .training()
@@ -104,12 +106,12 @@ impl<'a> View<'a> {
 
     fn json(&self) -> Value {
         let component = |r: usize| {
-            let modes = self.model.modes().iter().zip(&self.tops).map(|(mode, tops)| {
+            let modes = self.model.modes().iter().zip(&self.tops).enumerate().map(|(at, (mode, tops))| {
                 let top: Value = tops[r]
                     .iter()
                     .map(|&(row, cell)| json!({ "label": mode.label(row), "value": cell }))
                     .collect();
-                json!({ "mode": mode.name(), "top": top })
+                json!({ "mode": mode.name(), "column": self.model.column(at, r) + 1, "top": top })
             });
             let (weight, stability) = (self.model.weights()[r], self.model.training().stability.get(r));
             json!({ "component": r + 1, "weight": weight, "stability": stability, "modes": modes.collect::<Value>() })
@@ -127,12 +129,16 @@ fn loading(cell: f32) -> String {
 pub fn training_facts(model: &Model) -> Vec<(&'static str, String)> {
     let (training, dead) = (model.training(), model.rank() - model.live_components());
     let options = &training.options;
+    let ranks = model.core().map_or(vec![model.rank()], |core| core.shape().to_vec());
     let mut parts = vec![
         print::name(options.model),
-        format!("rank {}", model.rank()),
+        format!("rank {}", ranks.iter().map(usize::to_string).collect::<Vec<_>>().join(" × ")),
         format!("{} loss", print::name(options.loss)),
     ];
-    parts.push(format!("solver {}", print::name(options.solver)));
+    parts.extend((!options.model.is_orthogonal()).then(|| format!("solver {}", print::name(options.solver))));
+    parts.extend(
+        (options.weight != Weighting::None).then(|| format!("{} weighting", print::name(options.weight))),
+    );
     let penalties = [("smoothing", options.smoothing), ("l1", options.l1), ("l2", options.l2)];
     parts.extend(
         penalties

@@ -62,7 +62,7 @@ impl Args {
             tensor.nonzeros() as f64 / tensor.shape().iter().map(|&len| len as f64).product::<f64>();
         let details = json!({ "smallest": summary.smallest, "largest": summary.largest, "density": density, "skew": skews, "read": readings });
         console.result(
-            || shared::merged([shared::describe_json(&tensor), details]),
+            || shared::merged([shared::Size::of(&tensor).json(), details]),
             || {
                 let read =
                     readings.iter().map(|reading| ("read", format!("{}: {}", reading.file, reading.how)));

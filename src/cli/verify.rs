@@ -1,5 +1,5 @@
 use anyhow::{Result, ensure};
-use polyad::{Check, Verdict};
+use polyad::{Check, Subject, Verdict};
 use serde_json::json;
 
 use super::print::{self, Console};
@@ -34,7 +34,7 @@ impl Args {
         let verdict = fit.device(device.clone()).verify(&tensor)?;
         drop(busy);
         let only_factors =
-            verdict.checks.iter().all(|check| check.passed || check.name.contains(" factor after "));
+            verdict.checks.iter().all(|check| check.passed || check.subject == Subject::Factor);
         let outcome = match (verdict.passed(), only_factors) {
             (true, _) => "agrees with the reference",
             (false, false) => "does not agree with the reference",

@@ -1,14 +1,15 @@
 //! CoNLL-U: ten tab-separated columns per word, and a blank line after each sentence.
 
-use memchr::{memchr2_iter, memrchr_iter};
+use memchr::memrchr_iter;
 
+use super::options::Unit;
 use crate::io::text::quoted;
 use crate::{Error, Result};
 
 const COLUMNS: usize = 10;
 
 pub(super) struct Word<'a> {
-    form: &'a str,
+    pub form: &'a str,
     /// The form, where the lemma is missing.
     pub lemma: &'a str,
     pub part_of_speech: &'a str,
@@ -16,7 +17,9 @@ pub(super) struct Word<'a> {
     /// The position of its head in the sentence. The root has none.
     pub head: Option<usize>,
     pub relation: &'a str,
-    line: u64,
+    pub line: u64,
+    first_dependent: Option<usize>,
+    next_sibling: Option<usize>,
 }
 
 impl Word<'_> {
@@ -33,14 +36,44 @@ impl Word<'_> {
 #[derive(Default)]
 pub(super) struct Sentence<'a> {
     pub words: Vec<Word<'a>>,
+    /// The largest unit that its comments say it begins.
+    pub begins: Option<Unit>,
+    /// The id of the document that it begins, if that has one.
+    pub document: Option<&'a str>,
 }
 
-impl Sentence<'_> {
+impl<'a> Sentence<'a> {
     /// The positions of a word's dependents that have one of these relations.
     pub fn dependents(&self, head: usize, relations: &[&str]) -> impl Iterator<Item = usize> {
-        let has_relation = move |word: &Word| word.head == Some(head) && relations.contains(&word.relation);
-        self.words.iter().enumerate().filter(move |(_, word)| has_relation(word)).map(|(at, _)| at)
+        let all = std::iter::successors(self.words[head].first_dependent, |&at| self.words[at].next_sibling);
+        all.filter(|&at| relations.contains(&self.words[at].relation))
     }
+
+    fn link(&mut self) {
+        for at in (0..self.words.len()).rev() {
+            if let Some(head) = self.words[at].head {
+                self.words[at].next_sibling = self.words[head].first_dependent.replace(at);
+            }
+        }
+    }
+
+    fn note(&mut self, comment: &'a str) {
+        match comment.split([' ', '=']).next() {
+            Some("newpar") => self.begins = self.begins.max(Some(Unit::Paragraph)),
+            Some("newdoc") => {
+                self.begins = Some(Unit::Document);
+                self.document = comment.split_once('=').map(|(_, id)| id.trim_ascii());
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether the first line that is no comment is a word's.
+pub(super) fn is_conllu(head: &str) -> bool {
+    let first =
+        head.split(['\n', '\r']).map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+    first.is_some_and(|line| line.starts_with(['0', '1']) && line.split('\t').count() >= COLUMNS - 2)
 }
 
 /// The end of the last whole sentence.
@@ -50,6 +83,29 @@ pub(super) fn cut(bytes: &[u8], newline: u8) -> Option<usize> {
         .zip(ends.skip(1))
         .find(|&(end, start)| bytes[start..end].trim_ascii().is_empty())
         .map(|(end, _)| end + 1)
+}
+
+/// The places of tabs and line ends. Cells are too short to pay for a search each.
+fn cell_ends(bytes: &[u8], newline: u8) -> impl Iterator<Item = usize> {
+    let mask = move |block: &[u8]| {
+        let mut marks = [0; 64];
+        marks
+            .iter_mut()
+            .zip(block)
+            .for_each(|(mark, &byte)| *mark = u8::from(byte == b'\t' || byte == newline));
+        // The product gathers the low bits of eight bytes in the top one.
+        let bits = |marks: &[u8; 8]| u64::from_le_bytes(*marks).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        marks.as_chunks().0.iter().rev().fold(0, |mask, marks| mask << 8 | bits(marks))
+    };
+    let (mut blocks, mut start, mut left) = (bytes.chunks(64).zip((0..).step_by(64)), 0, 0u64);
+    std::iter::from_fn(move || {
+        while left == 0 {
+            (left, start) = blocks.next().map(|(block, start)| (mask(block), start))?;
+        }
+        let at = start + left.trailing_zeros() as usize;
+        left &= left - 1;
+        Some(at)
+    })
 }
 
 pub(super) fn for_each_sentence(
@@ -66,13 +122,15 @@ pub(super) fn for_each_sentence(
                 .on_line(word.line));
         }
         if len > 0 {
+            sentence.link();
             visit(sentence)?;
+            (sentence.begins, sentence.document) = (None, None);
         }
         sentence.words.clear();
         Ok(())
     };
     let (mut cells, mut count, mut start, mut line) = ([""; COLUMNS], 0, 0, first_line);
-    for end in memchr2_iter(b'\t', newline, text.as_bytes()).chain([text.len()]) {
+    for end in cell_ends(text.as_bytes(), newline).chain([text.len()]) {
         cells[count.min(COLUMNS - 1)] = &text[start..end];
         (count, start) = (count + 1, end + 1);
         if text.as_bytes().get(end) == Some(&b'\t') {
@@ -81,7 +139,9 @@ pub(super) fn for_each_sentence(
         cells[0] = cells[0].trim_start_matches('\u{feff}');
         if cells[..count.min(COLUMNS)].iter().all(|cell| cell.trim_ascii().is_empty()) {
             finish(&mut sentence)?;
-        } else if !cells[0].starts_with('#') {
+        } else if let Some(comment) = cells[0].strip_prefix('#') {
+            sentence.note(comment.trim_ascii());
+        } else {
             sentence.words.extend(
                 word(&cells, count, sentence.words.len(), line).map_err(|error| error.on_line(line))?,
             );
@@ -133,5 +193,7 @@ fn word<'a>(
         head,
         relation: relation.trim_ascii(),
         line,
+        first_dependent: None,
+        next_sibling: None,
     }))
 }

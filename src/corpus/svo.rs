@@ -1,9 +1,8 @@
 //! Finds who does what to whom, in Universal Dependencies or in the labels of spaCy's English.
 
 use super::conllu::Sentence;
-use crate::Result;
-
-pub(super) const MODES: [&str; 3] = ["verb", "subject", "object"];
+use super::dependencies::{prepositional_phrase, relation_of};
+use super::options::Slot;
 
 const SUBJECT: &[&str] = &["nsubj"];
 const OBJECT: &[&str] = &["obj", "dobj"];
@@ -15,13 +14,18 @@ const CONJUNCT: &[&str] = &["conj"];
 /// Bounds the walks along a parse that is not a tree, and the triples of one verb.
 const LONGEST_LIST: usize = 64;
 
-/// Calls `visit` with each (verb, subject, object) of a sentence. A passive counts as its active.
-pub(super) fn for_each_triple(
-    sentence: &Sentence,
-    pronouns: bool,
-    mut visit: impl FnMut([&str; 3]) -> Result<()>,
-) -> Result<()> {
-    for verb in (0..sentence.words.len()).filter(|&at| sentence.words[at].part_of_speech == "VERB") {
+/// The words that fill a verb's slots, by their positions. A passive counts as its active.
+pub(super) struct Frame {
+    pub subjects: Vec<usize>,
+    pub objects: Vec<usize>,
+    pub indirect_objects: Vec<usize>,
+    /// Each preposition with its object.
+    pub phrases: Vec<(usize, usize)>,
+}
+
+impl Frame {
+    /// `None` unless the verb has a subject and an object. Further slots are filled only if wanted.
+    pub fn of(sentence: &Sentence, verb: usize, wanted: &[Slot]) -> Option<Self> {
         let clause = Clause { sentence, verb };
         let (subjects, objects) = if clause.is_passive() {
             (clause.agents(), clause.surface_subjects())
@@ -29,15 +33,31 @@ pub(super) fn for_each_triple(
             (clause.surface_subjects(), clause.objects())
         };
         if subjects.is_empty() || objects.is_empty() {
-            continue;
+            return None;
         }
-        let (subjects, objects, verb) =
-            (clause.nouns(subjects, pronouns), clause.nouns(objects, pronouns), clause.lemma());
-        for subject in &subjects {
-            objects.iter().try_for_each(|object| visit([&verb, subject, object]))?;
+        let (mut indirect_objects, mut phrases) = (Vec::new(), Vec::new());
+        for at in (0..sentence.words.len()).filter(|_| !wanted.is_empty()) {
+            let word = &sentence.words[at];
+            match prepositional_phrase(sentence, at) {
+                Some((head, preposition)) if head == verb && !clause.agents().contains(&at) => {
+                    phrases.extend(clause.nouns(vec![at]).into_iter().map(|noun| (preposition, noun)));
+                }
+                None if word.head == Some(verb) && relation_of(word) == "iobj" => indirect_objects.push(at),
+                _ => {}
+            }
         }
+        phrases.truncate(LONGEST_LIST);
+        let [subjects, objects, indirect_objects] =
+            [subjects, objects, indirect_objects].map(|heads| clause.nouns(heads));
+        Some(Self { subjects, objects, indirect_objects, phrases })
     }
-    Ok(())
+}
+
+/// The particles that a verb's label needs, as in `give_up`. Dutch and German treebanks may have
+/// them in the lemma already.
+pub(super) fn particles(sentence: &Sentence, verb: usize, by_lemma: bool) -> impl Iterator<Item = String> {
+    let particles = sentence.dependents(verb, PARTICLE).map(|at| sentence.words[at].lemma.to_lowercase());
+    particles.filter(move |particle| !by_lemma || !sentence.words[verb].includes_particle(particle))
 }
 
 #[derive(Clone, Copy)]
@@ -46,7 +66,7 @@ struct Clause<'a> {
     verb: usize,
 }
 
-impl<'a> Clause<'a> {
+impl Clause<'_> {
     fn with(self, relations: &[&str]) -> Vec<usize> {
         self.sentence.dependents(self.verb, relations).collect()
     }
@@ -114,9 +134,9 @@ impl<'a> Clause<'a> {
         std::iter::once(find(self)).chain(shared).find(|found| !found.is_empty()).unwrap_or_default()
     }
 
-    /// The lemmas of these words and of those coordinated with them. A relative pronoun stands for
+    /// These words and those coordinated with them. A relative pronoun stands for
     /// the noun that its clause describes.
-    fn nouns(self, mut heads: Vec<usize>, pronouns: bool) -> Vec<&'a str> {
+    fn nouns(self, mut heads: Vec<usize>) -> Vec<usize> {
         let words = &self.sentence.words;
         let described = self
             .and_earlier()
@@ -129,26 +149,8 @@ impl<'a> Clause<'a> {
             heads.extend(self.sentence.dependents(at, CONJUNCT));
             let is_relative = words[at].features.contains("PronType=Rel")
                 || words[at].part_of_speech == "PRON" && matches!(words[at].lemma, "who" | "whom" | "which");
-            let word = &words[described.filter(|_| is_relative).unwrap_or(at)];
-            if !word.lemma.is_empty()
-                && (matches!(word.part_of_speech, "NOUN" | "PROPN")
-                    || pronouns && word.part_of_speech == "PRON")
-            {
-                nouns.push(word.lemma);
-            }
+            nouns.push(described.filter(|_| is_relative).unwrap_or(at));
         }
         nouns
-    }
-
-    /// `give_up`. Dutch and German treebanks may have the particle in the lemma already.
-    fn lemma(self) -> String {
-        let words = &self.sentence.words;
-        let mut lemma = words[self.verb].lemma.to_owned();
-        for particle in self.with(PARTICLE).into_iter().map(|at| words[at].lemma.to_lowercase()) {
-            if !words[self.verb].includes_particle(&particle) {
-                lemma = format!("{lemma}_{particle}");
-            }
-        }
-        lemma
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use bytemuck::Pod;
-use ndarray::Array2;
+use ndarray::{Array2, Dimension};
 use rayon::prelude::*;
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
@@ -76,7 +76,7 @@ impl<'a> Contents<'a> {
         self.0.insert(name, (T::TYPE, vec![cells.len()], bytemuck::cast_slice(cells).into()));
     }
 
-    pub fn add_matrix(&mut self, name: String, matrix: &'a Array2<f32>) {
+    pub fn add_matrix<D: Dimension>(&mut self, name: String, matrix: &'a ndarray::Array<f32, D>) {
         let by_rows = || matrix.iter().flat_map(|cell| cell.to_le_bytes()).collect();
         let bytes = matrix.as_slice().map_or_else(by_rows, |cells| Cow::from(bytemuck::cast_slice(cells)));
         self.0.insert(name, (Dtype::F32, matrix.shape().to_vec(), bytes));
@@ -191,12 +191,15 @@ impl Container {
         self.metadata.info(name).is_some()
     }
 
+    /// It has at least one dimension.
+    pub fn shape(&self, name: &str) -> Result<&[usize]> {
+        let shape = self.metadata.info(name).map(|info| &info.shape[..]).filter(|shape| !shape.is_empty());
+        shape.ok_or_else(|| damaged(format!("{name} is missing")))
+    }
+
     /// An array's first dimension.
     pub fn len(&self, name: &str) -> Result<usize> {
-        self.metadata
-            .info(name)
-            .and_then(|info| info.shape.first().copied())
-            .ok_or_else(|| damaged(format!("{name} is missing")))
+        Ok(self.shape(name)?[0])
     }
 
     pub fn array<T: Cell>(&self, name: &str, shape: &[usize]) -> Result<Frozen<T>> {

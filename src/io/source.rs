@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -20,6 +21,14 @@ const CHUNK_BYTES: usize = 1 << 20;
 
 type Stream = Box<dyn Read + Send>;
 
+struct Metered<R>(R, Arc<AtomicU64>);
+
+impl<R: Read> Read for Metered<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&len| _ = self.1.fetch_add(len as u64, Ordering::Relaxed))
+    }
+}
+
 pub(crate) fn display_name(path: &Path) -> &Path {
     if path == Path::new("-") { Path::new("standard input") } else { path }
 }
@@ -34,8 +43,13 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn open(path: &Path) -> Result<Self> {
+        Self::open_metered(path, Arc::default())
+    }
+
+    /// Adds to `meter` the bytes that are read, before they are unpacked.
+    pub fn open_metered(path: &Path, meter: Arc<AtomicU64>) -> Result<Self> {
         if path == Path::new("-") {
-            return Self::unpack(Box::new(io::stdin()), None);
+            return Self::unpack(Box::new(Metered(io::stdin(), meter)), None);
         }
         let file = File::open(path).map_err(|error| Error::io(format!("cannot open it: {error}")))?;
         let metadata = file.metadata()?;
@@ -43,7 +57,7 @@ impl Source {
             return Err(Error::io("this is a folder").with_help("name the files in it, as in folder/*.tsv"));
         }
         let plain = metadata.is_file().then(|| file.try_clone()).transpose()?;
-        Self::unpack(Box::new(file), plain)
+        Self::unpack(Box::new(Metered(file, meter)), plain)
     }
 
     fn unpack(stream: Stream, plain: Option<File>) -> Result<Self> {
@@ -145,8 +159,8 @@ impl Text {
             transcoded,
         };
         text.fill(HEAD_BYTES)?;
-        while memchr::memchr2(b'\n', b'\r', &text.pending).is_none() && !text.is_at_end {
-            text.fill_more()?;
+        if memchr::memchr2(b'\n', b'\r', &text.pending).is_none() {
+            text.fill(MAX_LINE_BYTES + 1)?;
         }
         if memchr(b'\n', &text.pending).is_none() && memchr(b'\r', &text.pending).is_some() {
             text.newline = b'\r';
@@ -165,13 +179,14 @@ impl Text {
 
     /// For a record that is not complete yet.
     fn fill_more(&mut self) -> Result<()> {
-        if self.pending.len() > MAX_LINE_BYTES {
-            let cause = format!(
-                "the line is longer than the limit of {MAX_LINE_BYTES} bytes, or it opens a quote that never closes"
-            );
-            return Err(Error::too_large(cause).on_line(self.line));
-        }
-        self.fill(MAX_LINE_BYTES + 1)
+        if self.pending.len() > MAX_LINE_BYTES { Err(self.too_long()) } else { self.fill(MAX_LINE_BYTES + 1) }
+    }
+
+    fn too_long(&self) -> Error {
+        let cause = format!(
+            "the line is longer than the limit of {MAX_LINE_BYTES} bytes, or it opens a quote that never closes"
+        );
+        Error::too_large(cause).on_line(self.line)
     }
 
     pub fn encoding_note(&self) -> String {
@@ -180,8 +195,13 @@ impl Text {
 
     /// The next whole lines, up to a few hundred kilobytes.
     pub fn head(&self) -> Result<&str> {
-        let end = if self.is_at_end { None } else { self.last_line_end(&self.pending) };
-        decode(&self.pending[..end.unwrap_or(self.pending.len())], self.line, self.newline, self.transcoded)
+        let end = if self.is_at_end { Some(self.pending.len()) } else { self.last_line_end(&self.pending) };
+        decode(&self.pending[..end.ok_or_else(|| self.too_long())?], self.line, self.newline, self.transcoded)
+    }
+
+    /// As [`Text::head`], for a text whose lines may have any length. It may be empty.
+    pub fn sample(&self) -> &str {
+        self.pending.utf8_chunks().next().map_or("", |chunk| chunk.valid())
     }
 
     /// Whether [`Text::head`] is all that is left.
@@ -246,14 +266,26 @@ impl Text {
         cut: impl Fn(&[u8]) -> Option<usize> + Sync,
         parse: impl Fn(&mut S, &str, u64) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (newline, transcoded, shared) = (self.newline, self.transcoded, Mutex::new(Some(self)));
+        self.for_each_numbered_chunk(states, cut, |state, chunk, line, _| parse(state, chunk, line))
+    }
+
+    /// As [`Text::for_each_chunk`], with each chunk's number from 0 as well.
+    pub fn for_each_numbered_chunk<S: Send>(
+        self,
+        states: &mut [S],
+        cut: impl Fn(&[u8]) -> Option<usize> + Sync,
+        parse: impl Fn(&mut S, &str, u64, usize) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (newline, transcoded, shared) = (self.newline, self.transcoded, Mutex::new(Some((self, 0..))));
         let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
         let work = |state: &mut S| {
             let mut chunk = Vec::new();
             loop {
-                let next = lock().as_mut().map(|text| text.next_chunk(&mut chunk, &cut));
-                let Some(line) = next.transpose()?.flatten() else { return Ok(()) };
-                parse(state, decode(&chunk, line, newline, transcoded)?, line)?;
+                let next = lock().as_mut().map(|(text, numbers)| {
+                    text.next_chunk(&mut chunk, &cut).map(|line| line.zip(numbers.next()))
+                });
+                let Some((line, number)) = next.transpose()?.flatten() else { return Ok(()) };
+                parse(state, decode(&chunk, line, newline, transcoded)?, line, number)?;
             }
         };
         let errors = states

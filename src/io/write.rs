@@ -3,9 +3,11 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use super::output::{Outputs, write_lines};
 use super::text::{Shortest, cell, quoted_cell, write_label_file};
-use crate::tensor::Tensor;
+use crate::tensor::{Strings, Tensor};
 use crate::{Error, Result};
 
 /// What [`Tensor::write`] writes.
@@ -100,7 +102,7 @@ impl Tensor {
             if is_bare && entry == 0 {
                 writeln!(line, "{:?}", values[0])
             } else {
-                writeln!(line, "{}", Shortest(values[entry]))
+                end_with_value(values[entry], line)
             }
         })
     }
@@ -109,24 +111,35 @@ impl Tensor {
         // A tab-separated file shows that its quotes count by quoting every label.
         let labels = || self.modes().iter().filter_map(|mode| mode.labels()).flat_map(|labels| labels.iter());
         let quote_all = separator == '\t' && labels().any(|label| label.contains(['\t', '\n', '\r']));
-        let write_cell = |label: &str, line: &mut dyn Write| match quote_all {
-            true => write!(line, "{}{separator}", quoted_cell(label)),
-            false => write!(line, "{}{separator}", cell(label, separator)),
+        let as_cell = |label: &str| match quote_all {
+            true => format!("{}{separator}", quoted_cell(label)),
+            false => format!("{}{separator}", cell(label, separator)),
         };
-        self.modes().iter().try_for_each(|mode| write_cell(mode.name(), file))?;
-        writeln!(
-            file,
-            "{}",
-            if self.values().iter().all(|value| value.fract() == 0.0) { "count" } else { "value" }
-        )?;
+        let names: String = self.modes().iter().map(|mode| as_cell(mode.name())).collect();
+        let are_counts = self.values().iter().all(|&value| value == (value as i64) as f64);
+        writeln!(file, "{names}{}", if are_counts { "count" } else { "value" })?;
+        let cells: Vec<Option<Strings>> =
+            self.modes().par_iter().map(|mode| Some(mode.labels()?.iter().map(as_cell).collect())).collect();
         let (indices, values): (Vec<&[u32]>, _) =
             ((0..self.order()).map(|mode| self.indices(mode)).collect(), self.values());
         write_lines(file, values.len(), |entry, line| {
-            self.modes()
-                .iter()
-                .zip(&indices)
-                .try_for_each(|(mode, rows)| write_cell(&mode.label(rows[entry] as usize), line))?;
-            writeln!(line, "{}", Shortest(values[entry]))
+            for (cells, rows) in cells.iter().zip(&indices) {
+                match cells {
+                    Some(cells) => line.extend_from_slice(cells.get(rows[entry] as usize).as_bytes()),
+                    None => write!(line, "{}{separator}", rows[entry] + 1)?,
+                }
+            }
+            end_with_value(values[entry], line)
         })
     }
+}
+
+fn end_with_value(value: f64, line: &mut Vec<u8>) -> std::io::Result<()> {
+    // Counts are whole, and this is several times as quick for them.
+    if f64::from(value as i32) == value {
+        line.extend_from_slice(itoa::Buffer::new().format(value as i32).as_bytes());
+        line.push(b'\n');
+        return Ok(());
+    }
+    writeln!(line, "{}", Shortest(value))
 }

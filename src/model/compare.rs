@@ -1,13 +1,11 @@
 //! Matches the components of two models.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatRef, Par};
 use ndarray::{Array2, Axis};
 use pathfinding::prelude::{Matrix, kuhn_munkres};
-use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Model, Norm};
+use crate::dense::cross;
 use crate::{Error, Result};
 
 /// Two components that were matched, counted from 0.
@@ -36,7 +34,10 @@ impl Model {
     /// Matches components, going by labels. A label that one model lacks counts as a zero there.
     pub fn compare(&self, other: &Self) -> Result<Comparison> {
         let positions = self.positions_in(&other.modes)?;
-        let mut congruence = Array2::ones((self.rank(), other.rank()));
+        let sign = |(ours, theirs): (usize, usize)| {
+            f64::from(self.weights[ours].signum() * other.weights[theirs].signum())
+        };
+        let mut congruence = Array2::from_shape_fn((self.rank(), other.rank()), sign);
         for (mode, &position) in positions.iter().enumerate() {
             congruence *= &self.cosines(mode, other, position)?;
         }
@@ -67,33 +68,15 @@ impl Model {
         if our_rows.is_empty() {
             return Err(Error::data(format!("the models share no label in the mode {}", ours.name())));
         }
-        // At most 16 parts, whatever the thread count, each summed in f64 over short blocks.
-        let part_rows = our_rows.len().div_ceil(16);
-        let part = |(our_rows, their_rows): (&[usize], &[usize])| {
-            let (mut sum, mut block) =
-                (Array2::<f64>::zeros((a.ncols(), b.ncols())), Mat::zeros(a.ncols(), b.ncols()));
-            for (our_rows, their_rows) in our_rows.chunks(1024).zip(their_rows.chunks(1024)) {
-                let [a, b] = [a.select(Axis(0), our_rows), b.select(Axis(0), their_rows)]
-                    .map(|rows| rows.as_standard_layout().into_owned());
-                let [a, b] = [&a, &b].map(|rows| {
-                    MatRef::from_row_major_slice(
-                        rows.as_slice().unwrap_or_default(),
-                        rows.nrows(),
-                        rows.ncols(),
-                    )
-                });
-                matmul(&mut block, Accum::Replace, a.transpose(), b, 1.0, Par::Seq);
-                sum.indexed_iter_mut().for_each(|(cell, sum)| *sum += f64::from(block[cell]));
-            }
-            sum
+        let products = match is_same {
+            true => cross(a.view(), b.view()),
+            false => cross(a.select(Axis(0), &our_rows).view(), b.select(Axis(0), &their_rows).view()),
         };
-        let parts: Vec<Array2<f64>> =
-            our_rows.par_chunks(part_rows).zip(their_rows.par_chunks(part_rows)).map(part).collect();
         let (our_lengths, their_lengths) = (Norm::Length.of_columns(a), Norm::Length.of_columns(b));
-        let cosine = |(j, k): (usize, usize)| {
-            parts.iter().map(|part| part[[j, k]]).sum::<f64>()
-                / (our_lengths[j] * their_lengths[k]).max(f64::MIN_POSITIVE)
+        let cosine = |(ours, theirs): (usize, usize)| {
+            let (j, k) = (self.column(mode, ours), other.column(other_mode, theirs));
+            products[[j, k]] / (our_lengths[j] * their_lengths[k]).max(f64::MIN_POSITIVE)
         };
-        Ok(Array2::from_shape_fn((a.ncols(), b.ncols()), cosine))
+        Ok(Array2::from_shape_fn((self.rank(), other.rank()), cosine))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use ndarray::{Array2, ArrayView2, aview1};
+use ndarray::{ArrayView2, Dimension, aview1};
 use npyz::WriterBuilder;
 
 use super::Model;
@@ -16,9 +16,9 @@ use crate::{Error, Result};
 /// What [`Model::export`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum ExportFormat {
-    /// A folder of NumPy arrays (weights.npy, factor.0.npy, …) and label lists
+    /// A folder of NumPy arrays (weights.npy or core.npy, factor.0.npy, …) and label lists
     Npy,
-    /// A folder of tables (weights.tsv, factor.0.tsv, …), each row after its label
+    /// A folder of tables (weights.tsv or core.tsv, factor.0.tsv, …), each row after its label
     Tsv,
     /// Tensor Toolbox's text format, as pyttb's `import_data` reads it
     Ktensor,
@@ -34,6 +34,10 @@ impl Model {
             return Err(Error::options(
                 "the mode must be one of the model's, and a ktensor holds all of them",
             ));
+        }
+        if format == ExportFormat::Ktensor && self.core.is_some() {
+            return Err(Error::options("a ktensor has no place for a Tucker model's core")
+                .with_help("export --to npy gives the arrays that pyttb's ttensor takes"));
         }
         let mut outputs = Outputs::default();
         match (format, mode) {
@@ -71,16 +75,23 @@ impl Model {
             })?;
             outputs.write(&folder.join(format!("labels.{at}.txt")), |file| write_label_file(mode, file))?;
         }
+        let (name, weights, header) = match self.core() {
+            None => ("weights", aview1(&self.weights).into_dyn(), "component".into()),
+            Some(core) => {
+                let names: Vec<_> = self.modes.iter().map(|mode| cell(mode.name(), '\t')).collect();
+                ("core", core.view(), names.join("\t"))
+            }
+        };
         if format == ExportFormat::Npy {
-            return outputs.write(&folder.join("weights.npy"), |file| {
-                write_npy(aview1(&self.weights).into_dyn(), file)
-            });
+            return outputs.write(&folder.join(format!("{name}.npy")), |file| write_npy(weights, file));
         }
-        outputs.write(&folder.join("weights.tsv"), |file| {
-            writeln!(file, "component\tweight")?;
-            write_lines(file, self.rank(), |r, line| {
-                writeln!(line, "{}\t{}", r + 1, Shortest(self.weights[r]))
-            })
+        outputs.write(&folder.join(format!("{name}.tsv")), |file| {
+            writeln!(file, "{header}\tweight")?;
+            for (index, &weight) in weights.indexed_iter() {
+                index.slice().iter().try_for_each(|column| write!(file, "{}\t", column + 1))?;
+                writeln!(file, "{}", Shortest(weight))?;
+            }
+            Ok(())
         })
     }
 
@@ -101,7 +112,6 @@ impl Model {
         Ok(())
     }
 
-    /// Each row is scaled by the weights, so that vectors say how much of each component a word has.
     fn write_word2vec(&self, mode: usize, file: &mut dyn Write) -> Result<()> {
         let (labels, mut seen) = (&self.modes[mode], HashSet::new());
         // The format ends a word at the first space.
@@ -113,8 +123,8 @@ impl Model {
             );
             return Err(Error::data(cause).with_help("export --to tsv keeps every label as it is"));
         }
-        let vectors: Array2<f32> = &self.factors[mode] * &aview1(&self.weights);
-        writeln!(file, "{} {}", labels.len(), self.rank())?;
+        let vectors = self.vectors(mode);
+        writeln!(file, "{} {}", labels.len(), vectors.ncols())?;
         write_lines(file, labels.len(), |row, line| {
             line.write_all(word(row).as_bytes())?;
             write_cells(vectors.row(row), ' ', line)

@@ -2,6 +2,7 @@
 
 mod align;
 mod compare;
+mod core;
 mod export;
 mod norm;
 mod options;
@@ -11,18 +12,23 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 pub use compare::{Comparison, Pair};
+pub(crate) use core::{fold, unfold};
 pub use export::ExportFormat;
 pub(crate) use export::write_rows;
 pub(crate) use norm::Norm;
 pub use options::{Kind, Loss, Options, Restart, Solver, Stop, Training};
 
-use crate::tensor::{Mode, Problem, position_of};
+use self::core::Core;
+use crate::tensor::{Mode, Problem, Weigher, position_of};
 use crate::{Error, Result};
 
 /// A component lighter than this share of the heaviest is dead.
 const DEAD_SHARE: f32 = 1e-9;
 
 /// A sum of components, each a weight times the outer product of one column per mode.
+///
+/// A Tucker model has one for every cell of its [core](Model::core). Its values use them all, but
+/// it lists as its components only the largest for each column of its widest factor.
 #[derive(Clone, Debug)]
 pub struct Model {
     modes: Vec<Mode>,
@@ -32,6 +38,8 @@ pub struct Model {
     totals: Vec<Vec<f64>>,
     /// Order × rank: how the modes share each weight. Only penalties make that matter.
     scales: Option<Array2<f32>>,
+    core: Option<Core>,
+    weigher: Weigher,
     training: Training,
 }
 
@@ -52,10 +60,6 @@ impl Model {
         };
         let mut ranked: Vec<usize> = (0..weights.len()).collect();
         ranked.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
-        if !ranked.iter().all(|&r| weight(r).is_finite()) {
-            return Err(Error::too_large("a weight of the model is past the range of f32")
-                .with_help("change the unit of the values"));
-        }
 
         let signs = match norm {
             Norm::Sum => vec![vec![1.0; weights.len()]; order],
@@ -83,15 +87,7 @@ impl Model {
                     .zip(&columns)
                     .for_each(|(cell, &(r, times, plus))| *cell = old[r] * times + plus);
             });
-            let (len, indices) = (problem.tensor.modes()[mode].len(), &problem.modes[mode].indices);
-            if indices.len() < len {
-                let mut whole = Array2::zeros((len, columns.len()));
-                indices
-                    .iter()
-                    .zip(factor.rows())
-                    .for_each(|(&index, row)| whole.row_mut(index as usize).assign(&row));
-                *factor = whole;
-            }
+            *factor = with_empty_rows(problem, mode, std::mem::take(factor));
         }
         let per_factor = problem.scale.powf(1.0 / order as f64);
         let rescaled = |scales: Array2<f32>| {
@@ -99,20 +95,41 @@ impl Model {
                 (f64::from(scales[[mode, ranked[at]]]) * norms[mode][ranked[at]] / per_factor) as f32
             })
         };
+        let weights = ranked.iter().map(|&r| weight(r)).collect();
+        Ok(Self { scales: scales.map(rescaled), ..Self::assembled(problem, factors, weights, training)? })
+    }
+
+    fn assembled(
+        problem: &Problem,
+        factors: Vec<Array2<f32>>,
+        weights: Vec<f32>,
+        training: Training,
+    ) -> Result<Self> {
+        if !weights.iter().all(|weight| weight.is_finite()) {
+            return Err(Error::too_large("a weight of the model is past the range of f32")
+                .with_help("change the unit of the values"));
+        }
+        let totals =
+            problem.tensor.summary().marginals.iter().map(|marginal| marginal.totals.clone()).collect();
+        let modes = problem.tensor.modes().to_vec();
         Ok(Self {
-            modes: problem.tensor.modes().to_vec(),
-            weights: ranked.iter().map(|&r| weight(r)).collect(),
+            modes,
+            weights,
             factors,
-            totals: problem
-                .tensor
-                .summary()
-                .marginals
-                .iter()
-                .map(|marginal| marginal.totals.clone())
-                .collect(),
-            scales: scales.map(rescaled),
+            totals,
+            scales: None,
+            core: None,
+            weigher: Weigher::default(),
             training,
         })
+    }
+
+    pub(crate) fn with_weigher(self, weigher: Weigher) -> Self {
+        Self { weigher, ..self }
+    }
+
+    pub(crate) fn weigher(&self) -> &Weigher {
+        &self.weigher
     }
 
     pub(crate) fn with_restarts(self, restarts: Vec<Restart>, stability: Vec<f64>) -> Self {
@@ -144,7 +161,8 @@ impl Model {
         self.weights.len()
     }
 
-    /// One per component, falling. In a non-negative model, the part of the total that it explains.
+    /// One per component, falling in size. In a non-negative model, the part of the total that it
+    /// explains. In an SVD, its singular value. Only a Tucker model has negative ones.
     pub fn weights(&self) -> &[f32] {
         &self.weights
     }
@@ -155,6 +173,25 @@ impl Model {
     /// If the model has no such mode.
     pub fn factor(&self, mode: usize) -> &Array2<f32> {
         &self.factors[mode]
+    }
+
+    /// The column of a mode's factor that a component uses. Only in a Tucker model can it have another
+    /// number than the component.
+    ///
+    /// # Panics
+    /// If a Tucker model has no such mode or component.
+    pub fn column(&self, mode: usize, component: usize) -> usize {
+        self.core.as_ref().map_or(component, |core| core.leading[component][mode])
+    }
+
+    /// A mode's labels as vectors: the factor, each column times its weight. In an SVD or a Tucker
+    /// model, they have the same lengths and angles as the model's rows or slices.
+    ///
+    /// # Panics
+    /// If the model has no such mode.
+    pub fn vectors(&self, mode: usize) -> Array2<f32> {
+        let weights = self.core.as_ref().map_or_else(|| self.weights.clone(), |core| core.slice_norms(mode));
+        &self.factors[mode] * &ndarray::aview1(&weights)
     }
 
     /// The sum of each row's values in the training data.
@@ -176,7 +213,7 @@ impl Model {
 
     /// The number of components that carry weight. They come first; the rest are dead.
     pub fn live_components(&self) -> usize {
-        self.weights.iter().take_while(|&&weight| weight > DEAD_SHARE * self.weights[0]).count()
+        self.weights.iter().take_while(|weight| weight.abs() > DEAD_SHARE * self.weights[0].abs()).count()
     }
 
     /// The model's value at one cell, or `None` outside its shape.
@@ -189,7 +226,18 @@ impl Model {
                 .zip(&self.factors)
                 .fold(f64::from(weight), |product, (&row, factor)| product * f64::from(factor[[row, r]]))
         };
-        is_inside.then(|| self.weights.iter().enumerate().map(component).sum())
+        is_inside.then(|| match &self.core {
+            None => self.weights.iter().enumerate().map(component).sum(),
+            Some(core) => {
+                let rows: Vec<_> =
+                    index.iter().zip(&self.factors).map(|(&row, factor)| factor.row(row)).collect();
+                core.contract(&rows, 0)
+                    .iter()
+                    .zip(&rows[0])
+                    .map(|(weight, &cell)| weight * f64::from(cell))
+                    .sum()
+            }
+        })
     }
 
     /// For each component, the `count` rows of a mode with the largest cells by absolute value,
@@ -200,7 +248,8 @@ impl Model {
     pub fn top_rows(&self, mode: usize, count: usize) -> Vec<Vec<(usize, f32)>> {
         let by_size =
             |a: &(usize, f32), b: &(usize, f32)| b.1.abs().total_cmp(&a.1.abs()).then(a.0.cmp(&b.0));
-        let (mut tops, mut thresholds) = (vec![Vec::new(); self.rank()], vec![0.0; self.rank()]);
+        let columns = self.factors[mode].ncols();
+        let (mut tops, mut thresholds) = (vec![Vec::new(); columns], vec![0.0; columns]);
         // One pass along the rows, since a column of a large factor touches every cache line.
         for (row, cells) in self.factors[mode].rows().into_iter().enumerate() {
             for ((&cell, top), threshold) in cells.iter().zip(&mut tops).zip(&mut thresholds) {
@@ -218,8 +267,19 @@ impl Model {
             let least = top.first().map_or(0.0, |largest| largest.1.abs() * 1e-6);
             top.truncate(count.min(top.partition_point(|(_, cell)| cell.abs() >= least)));
         }
-        tops
+        (0..self.rank()).map(|component| tops[self.column(mode, component)].clone()).collect()
     }
+}
+
+/// A factor over all of a mode's rows, from one over those that took part.
+pub(crate) fn with_empty_rows(problem: &Problem, mode: usize, factor: Array2<f32>) -> Array2<f32> {
+    let (len, indices) = (problem.tensor.modes()[mode].len(), &problem.modes[mode].indices);
+    if indices.len() == len {
+        return factor;
+    }
+    let mut whole = Array2::zeros((len, factor.ncols()));
+    indices.iter().zip(factor.rows()).for_each(|(&index, row)| whole.row_mut(index as usize).assign(&row));
+    whole
 }
 
 /// Signs that make each column's sum positive, but for the last free mode's, which makes up for

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Precision;
+use crate::tensor::{Cuts, Weighting};
 
 /// The family of a model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -14,6 +15,18 @@ pub enum Kind {
     Ntf,
     /// Factors of any sign, by least squares
     Parafac,
+    /// Orthonormal factors, each of a rank of its own, around a dense core
+    Tucker,
+    /// Truncated singular value decomposition of a matrix, as in LSA
+    #[value(alias = "lsa")]
+    Svd,
+}
+
+impl Kind {
+    /// Whether the model is a projection on orthonormal columns, which has a solver of its own.
+    pub fn is_orthogonal(self) -> bool {
+        matches!(self, Self::Tucker | Self::Svd)
+    }
 }
 
 /// What a fit minimizes, over all cells. An absent entry is a zero.
@@ -47,8 +60,17 @@ pub enum Solver {
 pub struct Options {
     /// The family of the model.
     pub model: Kind,
-    /// The number of components.
+    /// The number of components. For Tucker, the most columns of any factor.
     pub rank: usize,
+    /// For Tucker, the columns of each factor, unless all have `rank`.
+    #[serde(default)]
+    pub ranks: Vec<usize>,
+    /// What was left out of the tensor first.
+    #[serde(flatten)]
+    pub cuts: Cuts,
+    /// How the rest was weighted.
+    #[serde(default)]
+    pub weight: Weighting,
     /// What is minimized.
     pub loss: Loss,
     /// How it is minimized.

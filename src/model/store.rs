@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
+use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Model, Training};
+use super::{Core, Kind, Model, Training};
+use crate::Result;
 use crate::io::container::{Container, Contents, damaged};
-use crate::{Error, Result};
+use crate::tensor::Weigher;
 
 const FORMAT: &str = "model";
 
@@ -29,7 +31,14 @@ impl Model {
 
     fn contents(&self) -> Contents<'_> {
         let mut contents = Contents::default();
-        contents.add("weights".into(), &self.weights);
+        match &self.core {
+            Some(core) => contents.add_matrix("core".into(), &core.cells),
+            None => contents.add("weights".into(), &self.weights),
+        }
+        for (mode, rows) in self.weigher.rows.iter().enumerate() {
+            contents.add(format!("weighting.{mode}"), rows);
+            contents.add("weighting.size".into(), std::slice::from_ref(&self.weigher.size));
+        }
         contents.add_labels(&self.modes);
         for (mode, (factor, totals)) in self.factors.iter().zip(&self.totals).enumerate() {
             contents.add_matrix(format!("factor.{mode}"), factor);
@@ -63,18 +72,26 @@ impl Model {
             return Err(damaged(format!("its rank is {rank}")));
         }
         let modes = file.modes(modes, "factor")?;
-        let factors = modes
-            .iter()
-            .enumerate()
-            .map(|(at, mode)| file.matrix(&format!("factor.{at}"), (mode.len(), rank)));
-        let totals = modes
-            .iter()
-            .enumerate()
-            .map(|(at, mode)| Ok(file.array(&format!("totals.{at}"), &[mode.len()])?.to_vec()));
+        let core = (training.options.model == Kind::Tucker).then(|| read_core(file, order)).transpose()?;
+        let columns = |mode: usize| core.as_ref().map_or(rank, |core| core.cells.shape()[mode]);
+        let factor = |at: usize| file.matrix(&format!("factor.{at}"), (modes[at].len(), columns(at)));
+        let by_row = |name: &str, count: usize| -> Result<Vec<Vec<f64>>> {
+            (0..count)
+                .map(|at| Ok(file.array(&format!("{name}.{at}"), &[modes[at].len()])?.to_vec()))
+                .collect()
+        };
+        let weighting = training.options.weight;
+        let rows = by_row("weighting", Weigher::modes(weighting, order))?;
+        let size = if rows.is_empty() { 0.0 } else { file.array("weighting.size", &[1])?[0] };
         let model = Self {
-            weights: file.array("weights", &[rank])?.to_vec(),
-            factors: factors.collect::<Result<_>>()?,
-            totals: totals.collect::<Result<_, Error>>()?,
+            weights: match &core {
+                Some(core) => core.leading_cells(),
+                None => file.array("weights", &[rank])?.to_vec(),
+            },
+            factors: (0..order).map(factor).collect::<Result<_>>()?,
+            totals: by_row("totals", order)?,
+            weigher: Weigher { weighting, rows, size },
+            core,
             scales: file.has("scales").then(|| file.matrix("scales", (order, rank))).transpose()?,
             modes,
             training,
@@ -84,11 +101,19 @@ impl Model {
         };
         let least = if model.kind() == Kind::Ntf { 0.0 } else { f32::MIN };
         let mut matrices = model.factors.iter().chain(&model.scales);
-        if !within(&model.weights, 0.0)
+        if !within(&model.weights, if model.core.is_some() { least } else { 0.0 })
             || !matrices.all(|matrix| within(matrix.as_slice().unwrap_or_default(), least))
         {
             return Err(damaged("it holds a number that no such model can"));
         }
         Ok(model)
     }
+}
+
+fn read_core(file: &Container, order: usize) -> Result<Core> {
+    let shape = file.shape("core")?;
+    if shape.len() != order || shape.contains(&0) {
+        return Err(damaged(format!("its core has the shape {shape:?}")));
+    }
+    Ok(Core::new(ArrayD::from_shape_vec(shape, file.array("core", shape)?.to_vec()).map_err(damaged)?))
 }

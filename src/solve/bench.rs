@@ -10,10 +10,10 @@ use super::job::Job;
 use super::least_squares::pseudo_inverse;
 use super::run::{CHECK_EVERY, Record};
 use super::verify::{Verdict, pass_check};
-use crate::Result;
 use crate::backend::{Backend, Pass, Precision, Reference, Rule, State};
 use crate::model::Options;
 use crate::tensor::Tensor;
+use crate::{Error, Result};
 
 /// One step of an iteration, over all modes.
 #[derive(Clone, Debug, Serialize)]
@@ -48,9 +48,16 @@ impl Timings {
 }
 
 impl Fit {
+    fn alternating(&self) -> Result<Self> {
+        match self.options.model.is_orthogonal() {
+            true => Err(Error::options("only ntf and parafac have these kernels to time")),
+            false => Ok(self.clone()),
+        }
+    }
+
     /// The time that each of [`Timings::KERNELS`] takes in all, over this many iterations.
     pub fn time_kernels(&self, tensor: &Tensor, iterations: u64) -> Result<[Duration; 3]> {
-        self.with_job(tensor, |job| {
+        self.alternating()?.with_job(tensor, |job| {
             let mut backend = job.backend()?;
             backend.load(&job.start(0))?;
             time_round(job, &mut *backend)?;
@@ -64,7 +71,7 @@ impl Fit {
     /// Times this fit on a tensor, repeating each measurement for about `duration`.
     pub fn bench(&self, tensor: &Tensor, duration: Duration) -> Result<Timings> {
         let began = Instant::now();
-        self.clone().tolerance(0.0).iterations(usize::MAX).with_job(tensor, |job| {
+        self.alternating()?.tolerance(0.0).iterations(usize::MAX).with_job(tensor, |job| {
             let mut backend = job.backend()?;
             backend.finish()?;
             let (prepare, start) = (began.elapsed().as_secs_f64(), job.start(0));

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use super::checkpoint::{Checkpoints, Keeper};
 use super::job::Job;
+use super::reduce;
 use super::run::Record;
-use crate::backend::{Device, Precision};
+use crate::backend::{Backend, Device, Precision};
 use crate::model::{Kind, Loss, Model, Options, Solver};
-use crate::tensor::{Problem, Tensor};
+use crate::tensor::{Cuts, Problem, Tensor, Weigher, Weighting};
 use crate::{Error, ErrorKind, Result};
 
 /// A factorization, ready to run on any tensor.
@@ -81,11 +82,32 @@ impl Fit {
         Self::new(Kind::Parafac, rank)
     }
 
-    /// A model of either kind, with that kind's defaults.
+    /// The truncated singular value decomposition of a matrix.
+    pub fn svd(rank: usize) -> Self {
+        Self::new(Kind::Svd, rank)
+    }
+
+    /// A Tucker model with these ranks, one per mode.
+    pub fn tucker(ranks: &[usize]) -> Self {
+        Self::new(Kind::Tucker, 0).ranks(ranks)
+    }
+
+    /// Sets the rank, or for Tucker one per mode.
+    #[must_use]
+    pub fn ranks(mut self, ranks: &[usize]) -> Self {
+        self.options.rank = ranks.iter().copied().max().unwrap_or(0);
+        self.options.ranks = if ranks.len() > 1 { ranks.to_vec() } else { Vec::new() };
+        self
+    }
+
+    /// A model of any kind, with that kind's defaults.
     pub fn new(model: Kind, rank: usize) -> Self {
         let options = Options {
             model,
             rank,
+            ranks: Vec::new(),
+            cuts: Cuts::default(),
+            weight: Weighting::None,
             loss: if model == Kind::Ntf { Loss::Kl } else { Loss::Frobenius },
             solver: Solver::Auto,
             iterations: Self::ITERATIONS,
@@ -103,6 +125,10 @@ impl Fit {
     }
 
     setters! {
+        /// What to leave out of the tensor first.
+        cuts: Cuts,
+        /// How to weight the rest. The model remembers it for [new rows](Model::transform).
+        weight: Weighting,
         /// What to minimize.
         loss: Loss,
         /// How to minimize it.
@@ -155,7 +181,13 @@ impl Fit {
     /// Checks the options against each other, which needs no data.
     pub fn check(&self) -> Result<()> {
         self.options.check()?;
+        if self.options.model.is_orthogonal() && self.checkpoints.as_ref().is_some_and(|saved| saved.resume) {
+            return Err(Error::options("svd and tucker save no checkpoints to resume from"));
+        }
         let Some(init) = &self.init else { return Ok(()) };
+        if init.kind() == Kind::Tucker {
+            return Err(Error::options("a Tucker model cannot be the start of another"));
+        }
         if init.rank() != self.options.rank {
             let cause =
                 format!("the rank is {}, but the initial model's is {}", self.options.rank, init.rank());
@@ -166,7 +198,7 @@ impl Fit {
         {
             return Err(Error::options("the fixed modes must be some of the initial model's, but not all"));
         }
-        if init.kind() == Kind::Parafac && self.options.model == Kind::Ntf && !self.options.fixed.is_empty() {
+        if init.kind() != Kind::Ntf && self.options.model == Kind::Ntf && !self.options.fixed.is_empty() {
             return Err(Error::options("a signed factor cannot be held fixed in a non-negative model")
                 .with_help("pass --model parafac"));
         }
@@ -186,34 +218,68 @@ impl Fit {
         mut watch: impl FnMut(Progress) -> ControlFlow<()> + Send,
     ) -> Result<Fitted> {
         let began = Instant::now();
-        self.with_job(tensor, |job| {
-            let mut keeper = Keeper::new(self.checkpoints.as_ref(), job);
-            let (mut runs, mut unfinished) = keeper.resume()?;
+        let mut watch = |progress: Progress| match watch(progress) {
+            ControlFlow::Continue(()) => Ok(()),
+            ControlFlow::Break(()) => Err(Error::new(
+                ErrorKind::Interrupted,
+                format!("stopped after {} iterations", progress.iteration),
+            )),
+        };
+        let (tensor, weigher) = self.treat(tensor)?;
+        self.with_treated(&tensor, |job| {
             let mut backend = job.backend()?;
             let prepare = began.elapsed();
-            while runs.len() < self.options.restarts {
-                let (state, record) =
-                    unfinished.take().unwrap_or_else(|| (job.start(runs.len()), Record::default()));
-                let mut run = job.run(&mut *backend, state, record)?;
-                while run.step()? {
-                    let loss = run.record.losses.last().map(|&loss| job.yardstick.loss(loss));
-                    let interrupted =
-                        watch(Progress { restart: runs.len(), iteration: run.record.iterations, loss })
-                            .is_break();
-                    keeper.save_if_due(&runs, &mut run, interrupted)?;
-                    if interrupted {
-                        return Err(Error::new(
-                            ErrorKind::Interrupted,
-                            format!("stopped after {} iterations", run.record.iterations),
-                        ));
-                    }
-                }
-                runs.push((run.backend.state(false)?, run.record));
-            }
-            drop(backend);
-            let model = job.best_model(runs)?;
+            let runs = if self.options.model.is_orthogonal() {
+                let run = |restart| {
+                    let mut watch =
+                        |iteration, loss| watch(Progress { restart, iteration, loss: Some(loss) });
+                    let model = reduce::fit(job, &mut *backend, restart, &mut watch)?;
+                    let gain = model.training().gain;
+                    Ok((model, -gain))
+                };
+                (0..self.options.restarts).map(run).collect::<Result<_>>()?
+            } else {
+                self.alternate(job, backend, watch)?
+            };
+            let model = job.best_model(runs)?.with_weigher(weigher);
             Ok(Fitted { model, prepare, solve: began.elapsed() - prepare })
         })
+    }
+
+    /// The runs of `ntf` or `parafac`, each with its objective.
+    fn alternate(
+        &self,
+        job: &Job,
+        mut backend: Box<dyn Backend + '_>,
+        mut watch: impl FnMut(Progress) -> Result<()>,
+    ) -> Result<Vec<(Model, f64)>> {
+        let mut keeper = Keeper::new(self.checkpoints.as_ref(), job);
+        let (mut runs, mut unfinished) = keeper.resume()?;
+        while runs.len() < self.options.restarts {
+            let (state, record) =
+                unfinished.take().unwrap_or_else(|| (job.start(runs.len()), Record::default()));
+            let mut run = job.run(&mut *backend, state, record)?;
+            while run.step()? {
+                let loss = run.record.losses.last().map(|&loss| job.yardstick.loss(loss));
+                let onward = watch(Progress { restart: runs.len(), iteration: run.record.iterations, loss });
+                keeper.save_if_due(&runs, &mut run, onward.is_err())?;
+                onward?;
+            }
+            runs.push((run.backend.state(false)?, run.record));
+        }
+        drop(backend);
+        runs.into_iter().map(|run| job.model(run)).collect()
+    }
+
+    /// The tensor that the solver sees: cut, in the terms of the initial model, and weighted.
+    fn treat(&self, tensor: &Tensor) -> Result<(Tensor, Weigher)> {
+        self.check()?;
+        let mut tensor = tensor.cut(&self.options.cuts)?;
+        if let Some(init) = &self.init {
+            tensor = init.align(&tensor, &self.options.fixed)?.complete()?;
+        }
+        let weigher = Weigher::new(self.options.weight, &tensor)?;
+        Ok((weigher.apply(&tensor)?, weigher))
     }
 
     /// Checks everything that can be checked before the work, then does `work`.
@@ -222,16 +288,18 @@ impl Fit {
         tensor: &Tensor,
         work: impl FnOnce(&Job) -> Result<T> + Send,
     ) -> Result<T> {
-        self.check()?;
+        self.with_treated(&self.treat(tensor)?.0, work)
+    }
+
+    fn with_treated<T: Send>(
+        &self,
+        tensor: &Tensor,
+        work: impl FnOnce(&Job) -> Result<T> + Send,
+    ) -> Result<T> {
         // Inside the pool, the many short parallel steps need not wake it each time.
         rayon::scope(|_| {
             self.options.check_data(tensor)?;
-            let aligned = self
-                .init
-                .as_ref()
-                .map(|init| init.align(tensor, &self.options.fixed)?.complete())
-                .transpose()?;
-            let problem = Problem::new(aligned.as_ref().unwrap_or(tensor), &self.options.fixed);
+            let problem = Problem::new(tensor, &self.options.fixed);
             work(&Job::new(
                 &self.options,
                 &problem,

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use ndarray::Array2;
+use ndarray::{Array2, Axis, aview1};
 
 use super::job::Job;
 use super::run::Record;
 use super::start;
-use crate::backend::{Device, Precision};
+use crate::backend::{Device, Precision, Rule, Setup};
 use crate::io::output::Outputs;
-use crate::model::{Model, Options, Solver, write_rows};
+use crate::model::{Model, Options, Solver, unfold, with_empty_rows, write_rows};
 use crate::tensor::{Mode, Problem, Tensor};
 use crate::{Error, Result};
 
@@ -35,12 +35,48 @@ impl FoldedRows {
 }
 
 impl Model {
-    /// Folds the labels of one mode of `tensor` into the model, under its loss and penalties.
+    /// Folds the labels of one mode of `tensor` into the model, under its weighting, loss and penalties.
     /// Each row depends on its own entries only, and the training rows come back as they are.
     pub fn transform(&self, tensor: &Tensor, mode: usize, device: &Device) -> Result<FoldedRows> {
         if mode >= self.order() {
             return Err(Error::options(format!("the model has no mode {}", mode + 1)));
         }
+        let fixed: Vec<usize> = (0..self.order()).filter(|&other| other != mode).collect();
+        let aligned = self.align(tensor, &fixed)?;
+        let weighted = self.weigher().apply_to_new_rows(&aligned.tensor, mode)?;
+        let problem = Problem::new(&weighted, &fixed);
+        let used = match self.kind().is_orthogonal() {
+            true => self.project(&problem, mode, device)?,
+            false => self.refit(&problem, mode, fixed, device)?,
+        };
+        let rows = with_empty_rows(&problem, mode, used);
+        Ok(FoldedRows { mode: weighted.modes()[mode].clone(), rows, skipped: aligned.skipped })
+    }
+
+    /// Y·G⁺, where the rows of the core's unfolding G are orthogonal. An SVD's core is diagonal.
+    fn project(&self, problem: &Problem, mode: usize, device: &Device) -> Result<Array2<f32>> {
+        let core =
+            self.core().map_or_else(|| Array2::from_diag(&aview1(self.weights())), |core| unfold(core, mode));
+        let (core, order) = (core.mapv(f64::from), self.order());
+        let norms = core.pow2().sum_axis(Axis(1)).sqrt();
+        let inverse = norms.mapv(|norm| if norm > 1e-6 * norms[0] { norm.recip() } else { 0.0 });
+        let ranks = (0..order).map(|mode| self.factor(mode).ncols()).collect();
+        let setup = Setup { ranks, free: vec![mode], ..Setup::plain(Rule::LeastSquares, order, self.rank()) };
+        let mut projector = device.backend(problem, &setup)?;
+        for other in (0..order).filter(|&other| other != mode) {
+            projector.set_factor(other, self.factor(other).view())?;
+        }
+        let rows = projector.contract(mode, (&core.t() * &inverse).mapv(|cell| cell as f32).view())?.rows;
+        Ok((rows.mapv(f64::from) * inverse / problem.scale).mapv(|cell| cell as f32))
+    }
+
+    fn refit(
+        &self,
+        problem: &Problem,
+        mode: usize,
+        fixed: Vec<usize>,
+        device: &Device,
+    ) -> Result<Array2<f32>> {
         let options = Options {
             // The problem is convex, so the way there does not matter. Rare rows settle last.
             solver: Solver::Auto,
@@ -49,14 +85,12 @@ impl Model {
             precision: Precision::F32,
             restarts: 1,
             init: Some(0),
-            fixed: (0..self.order()).filter(|&other| other != mode).collect(),
+            fixed,
             ..self.training().options.clone()
         };
         options.check()?;
-        options.check_data(tensor)?;
-        let aligned = self.align(tensor, &options.fixed)?;
-        let problem = Problem::new(&aligned.tensor, &options.fixed);
-        let mut job = Job::new(&options, &problem, device.clone(), None)?;
+        options.check_data(problem.tensor)?;
+        let mut job = Job::new(&options, problem, device.clone(), None)?;
         if options.smoothing > 0.0 {
             let prior =
                 options.smoothing * self.totals(mode).iter().filter(|&&total| total != 0.0).count() as f64;
@@ -65,8 +99,9 @@ impl Model {
             };
             job.setup.shrink = self.weights().iter().map(shrink).collect();
         }
-        let state = start::from_model(&problem, &job.setup, self, 0, Some(mode));
-        let (state, _) = rayon::scope(|_| job.run(&mut *job.backend()?, state, Record::default())?.finish())?;
+        let state = start::from_model(problem, &job.setup, self, 0, Some(mode));
+        let (mut state, _) =
+            rayon::scope(|_| job.run(&mut *job.backend()?, state, Record::default())?.finish())?;
 
         // The run's fixed columns may have another norm than the model's.
         let mut times: Vec<f64> =
@@ -82,14 +117,8 @@ impl Model {
             .iter_mut()
             .zip(weights)
             .for_each(|(times, weight)| *times = if weight > 0.0 { *times / weight } else { 0.0 });
-        let mode_of_rows = aligned.tensor.modes()[mode].clone();
-        let mut rows = Array2::zeros((mode_of_rows.len(), self.rank()));
-        for (&index, row) in problem.modes[mode].indices.iter().zip(state.factors[mode].rows()) {
-            rows.row_mut(index as usize)
-                .iter_mut()
-                .zip(row.iter().zip(&times))
-                .for_each(|(to, (&cell, times))| *to = (f64::from(cell) * times) as f32);
-        }
-        Ok(FoldedRows { mode: mode_of_rows, rows, skipped: aligned.skipped })
+        let mut rows = state.factors.swap_remove(mode);
+        rows.zip_mut_with(&aview1(&times), |cell, times| *cell = (f64::from(*cell) * times) as f32);
+        Ok(rows)
     }
 }

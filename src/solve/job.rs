@@ -1,12 +1,13 @@
 //! A fit that has met its tensor: its backend, its starts, and the model that its runs come to.
 
+use super::lanczos::basis_size;
 use super::momentum::OPENING;
-use super::run::{Record, Run, Yardstick};
+use super::run::{End, Record, Run, Yardstick};
 use super::start;
 use crate::Result;
-use crate::backend::{Backend, Device, Rule, Setup, State};
+use crate::backend::{Backend, Device, Projector, Rule, Setup, State};
 use crate::limits::ensure_memory;
-use crate::model::{Model, Options, Restart, Stop, Training};
+use crate::model::{Kind, Model, Options, Restart, Stop, Training};
 use crate::tensor::{INDICES_AS_LABELS, Problem, Tensor};
 
 pub(super) struct Job<'a> {
@@ -33,6 +34,13 @@ impl<'a> Job<'a> {
         let factors = used
             .saturating_mul(models.saturating_add(device.host_bytes_per_row(&setup)))
             .max(all.saturating_mul(models));
+        let shortest = problem.shape().into_iter().min().unwrap_or(0);
+        let basis = if options.model == Kind::Svd {
+            4 * shortest * basis_size(options.rank).0.min(shortest)
+        } else {
+            0
+        };
+        let factors = factors.saturating_add(basis as u64);
         let job = || {
             format!(
                 "a model of rank {} with {all} rows, fitted to {} entries,",
@@ -51,8 +59,9 @@ impl<'a> Job<'a> {
         Ok(Self { options, problem, setup, device, yardstick: Yardstick::new(options, problem), init })
     }
 
-    pub fn backend(&self) -> Result<Box<dyn Backend + 'a>> {
-        let compile = || self.device.is_gpu().then(|| self.compile_kernels());
+    pub fn backend(&self) -> Result<Box<dyn Projector + 'a>> {
+        let compile =
+            || (self.device.is_gpu() && !self.options.model.is_orthogonal()).then(|| self.compile_kernels());
         rayon::join(|| self.device.backend(self.problem, &self.setup), compile).0
     }
 
@@ -88,36 +97,43 @@ impl<'a> Job<'a> {
         Run::new(backend, &self.setup, self.options, self.yardstick, &state, record)
     }
 
-    fn model(&self, state: State, record: &Record) -> Result<Model> {
-        let (summary, end) = (self.problem.tensor.summary(), record.end);
-        let loss = end.map_or(f64::NAN, |end| end.loss);
-        let training = Training {
+    /// From losses as a backend measures them.
+    pub fn training(&self, stop: Stop, loss: f64, losses: &[f64]) -> Training {
+        Training {
             options: self.options.clone(),
             nonzeros: self.problem.tensor.nonzeros() as u64,
-            total: summary.total,
-            stop: end.map_or(Stop::IterationLimit, |end| end.stop),
+            total: self.problem.tensor.summary().total,
+            stop,
             loss: self.yardstick.loss(loss),
             gain: self.yardstick.gain(loss),
-            history: record.losses.iter().map(|&loss| self.yardstick.loss(loss)).collect(),
+            history: losses.iter().map(|&loss| self.yardstick.loss(loss)).collect(),
             restarts: Vec::new(),
             stability: Vec::new(),
-        };
-        let scales = self.setup.has_penalties().then_some(state.scales);
-        Model::from_solution(self.problem, state.factors, &state.weights, scales, training)
+        }
+    }
+
+    /// A finished run's model, with its objective.
+    pub fn model(&self, (state, record): (State, Record)) -> Result<(Model, f64)> {
+        let End { stop, loss, objective } = record.end.unwrap_or(End {
+            stop: Stop::IterationLimit,
+            loss: f64::NAN,
+            objective: f64::INFINITY,
+        });
+        let (training, scales) =
+            (self.training(stop, loss, &record.losses), self.setup.has_penalties().then_some(state.scales));
+        Ok((Model::from_solution(self.problem, state.factors, &state.weights, scales, training)?, objective))
     }
 
     /// The model with the lowest objective, and how well the others agree with it.
-    pub fn best_model(&self, runs: Vec<(State, Record)>) -> Result<Model> {
-        let objective = |run: &usize| runs[*run].1.end.map_or(f64::INFINITY, |end| end.objective);
-        let best = (0..runs.len()).min_by(|a, b| objective(a).total_cmp(&objective(b))).unwrap_or(0);
-        let mut models =
-            runs.into_iter().map(|(state, record)| self.model(state, &record)).collect::<Result<Vec<_>>>()?;
+    pub fn best_model(&self, runs: Vec<(Model, f64)>) -> Result<Model> {
+        let best = (0..runs.len()).min_by(|&a, &b| runs[a].1.total_cmp(&runs[b].1)).unwrap_or(0);
+        let mut models: Vec<Model> = runs.into_iter().map(|(model, _)| model).collect();
         let (mut restarts, mut stability) = (Vec::new(), Vec::new());
         for (run, model) in models.iter().enumerate().filter(|_| models.len() > 1) {
             let comparison = models[best].compare(model)?;
             let seed = self.options.seed.wrapping_add(run as u64);
             restarts.push(Restart { seed, loss: model.training().loss, score: comparison.score });
-            stability.resize(self.options.rank, 0.0);
+            stability.resize(model.rank(), 0.0);
             for pair in comparison.pairs.iter().filter(|_| run != best) {
                 stability[pair.first] += pair.congruence / (models.len() - 1) as f64;
             }

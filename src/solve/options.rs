@@ -1,7 +1,8 @@
 //! Checks options against each other and the data, and turns them into a backend's setup.
 
-use crate::backend::{Rule, Setup};
-use crate::limits::{MAX_RANK, MAX_VALUE, ensure_memory};
+use super::lanczos::block_size;
+use crate::backend::{Precision, Rule, Setup};
+use crate::limits::{MAX_CORE_CELLS, MAX_RANK, MAX_VALUE, ensure_memory};
 use crate::model::{Kind, Loss, Options, Solver};
 use crate::tensor::{INDICES_AS_LABELS, Problem, Tensor};
 use crate::{Error, Result};
@@ -9,11 +10,13 @@ use crate::{Error, Result};
 impl Options {
     pub(super) fn check(&self) -> Result<()> {
         let refuse = |cause: &str, help: &str| Err(Error::options(cause).with_help(help));
-        if !(1..=MAX_RANK).contains(&self.rank) {
-            return Err(Error::options(format!(
-                "the rank is {}, but it must be from 1 to {MAX_RANK}",
-                self.rank
-            )));
+        if let Some(rank) = self.ranks.iter().chain([&self.rank]).find(|rank| !(1..=MAX_RANK).contains(rank))
+        {
+            return Err(Error::options(format!("the rank is {rank}, but it must be from 1 to {MAX_RANK}")));
+        }
+        self.cuts.most_labels(self.cuts.keep.len())?;
+        if self.model.is_orthogonal() {
+            self.check_orthogonal()?;
         }
         for (name, value) in
             [("tolerance", self.tolerance), ("smoothing", self.smoothing), ("l1", self.l1), ("l2", self.l2)]
@@ -34,7 +37,10 @@ impl Options {
             _ if !self.fixed.is_empty() && self.init.is_none() => {
                 refuse("--fix holds a mode of a given model", "pass that model as --init")
             }
-            (Kind::Parafac, Loss::Kl, _) => {
+            _ if !self.ranks.is_empty() && self.model != Kind::Tucker => {
+                refuse("only a Tucker model has a rank for each mode", "pass one rank, or --model tucker")
+            }
+            (Kind::Parafac | Kind::Tucker | Kind::Svd, Loss::Kl, _) => {
                 refuse("the KL loss needs a non-negative model", "pass --model ntf, or leave out --loss")
             }
             (Kind::Parafac, _, Solver::Mu | Solver::Hals) => {
@@ -57,7 +63,55 @@ impl Options {
         }
     }
 
+    fn check_orthogonal(&self) -> Result<()> {
+        let given = [
+            (self.solver != Solver::Auto, "--solver"),
+            (self.smoothing > 0.0, "--smoothing"),
+            (self.l1 > 0.0, "--l1"),
+            (self.l2 > 0.0, "--l2"),
+            (self.init.is_some(), "--init"),
+            (self.precision != Precision::F32, "--precision mixed"),
+            (self.iterations == 0, "--iterations 0"),
+        ];
+        given.iter().find(|(is_given, _)| *is_given).map_or(Ok(()), |(_, option)| {
+            Err(Error::options(format!("{option} does not apply to svd or tucker"))
+                .with_help("leave it out, or pass --model ntf or --model parafac"))
+        })
+    }
+
+    /// A factor cannot use more columns than it has rows, or than the others have combinations.
+    fn tucker_ranks(&self, shape: &[usize]) -> Vec<usize> {
+        let asked =
+            |(mode, &rows): (usize, &usize)| self.ranks.get(mode).unwrap_or(&self.rank).min(&rows).to_owned();
+        let ranks: Vec<usize> = shape.iter().enumerate().map(asked).collect();
+        let cells = ranks.iter().map(|&rank| rank as u128).product::<u128>();
+        ranks.iter().map(|&rank| (cells / rank as u128).min(rank as u128) as usize).collect()
+    }
+
+    fn check_shape(&self, tensor: &Tensor) -> Result<()> {
+        let (order, ranks) = (tensor.order(), self.tucker_ranks(&tensor.shape()));
+        let cells = ranks.iter().map(|&rank| rank as u128).product::<u128>();
+        match self.model {
+            Kind::Svd if order > 2 => {
+                Err(Error::options(format!("an SVD needs a matrix, but this tensor has {order} modes"))
+                    .with_help(
+                        "pass --model tucker, or make a matrix with --modes or `polyad convert --unfold`",
+                    ))
+            }
+            Kind::Tucker if ![0, order].contains(&self.ranks.len()) => Err(Error::options(format!(
+                "--rank has {} numbers, but there are {order} modes",
+                self.ranks.len()
+            ))),
+            Kind::Tucker if cells > MAX_CORE_CELLS as u128 => Err(Error::too_large(format!(
+                "the core would have {cells} cells, but the limit is {MAX_CORE_CELLS}"
+            ))
+            .with_help("lower --rank")),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn check_data(&self, tensor: &Tensor) -> Result<()> {
+        self.check_shape(tensor)?;
         // First, since even a look at the rows takes seconds if there are a billion.
         let rows: usize = tensor.shape().iter().sum();
         ensure_memory(rows as u64 * (32 + 4 * self.rank as u64), || {
@@ -91,6 +145,12 @@ impl Options {
 
     pub(super) fn setup(&self, problem: &Problem) -> Setup {
         let rule = match (self.model, self.loss, self.solver) {
+            (Kind::Svd, ..) => return Setup::plain(Rule::LeastSquares, 2, block_size(self.rank)),
+            (Kind::Tucker, ..) => {
+                let ranks = self.tucker_ranks(&problem.shape());
+                let widest = ranks.iter().copied().max().unwrap_or(1);
+                return Setup { ranks, ..Setup::plain(Rule::LeastSquares, problem.order(), widest) };
+            }
             (Kind::Parafac, ..) => Rule::LeastSquares,
             (_, Loss::Kl, _) => Rule::Kl,
             (_, _, Solver::Mu) => Rule::Multiplicative,
@@ -112,6 +172,7 @@ impl Options {
             l2: scaled(self.l2, 2),
             smoothing: scaled(self.smoothing, 0).min(1e25),
             shrink: Vec::new(),
+            ranks: Vec::new(),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Checks a device against the reference: each kernel from the same input, then a whole run.
 
+mod orthogonal;
+
 use ndarray::{Array1, Array2, Axis, aview1};
 use serde::Serialize;
 
@@ -9,6 +11,7 @@ use super::least_squares::pseudo_inverse;
 use super::run::Record;
 use crate::Result;
 use crate::backend::{Backend, Pass, Precision, Reference, Rule, Setup, State};
+use crate::model::Kind;
 use crate::tensor::Tensor;
 
 /// The largest difference in a row of a kernel's output, over that row's largest value.
@@ -26,6 +29,8 @@ const MIXED_GAIN_LIMIT: f64 = 5e-3;
 pub struct Check {
     /// What was compared.
     pub name: String,
+    /// What sort of thing that is.
+    pub subject: Subject,
     /// Relative to the reference. Not a number if the device's result was not.
     pub error: f64,
     /// The most that rounding explains.
@@ -34,9 +39,21 @@ pub struct Check {
     pub passed: bool,
 }
 
+/// What a [`Check`] compares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Subject {
+    /// One operation, from the same input.
+    Kernel,
+    /// How well a whole run fits.
+    Fit,
+    /// The factors of a whole run. Equally good models may differ in these.
+    Factor,
+}
+
 impl Check {
-    fn new(name: String, error: f64, limit: f64) -> Self {
-        Self { name, error, limit, passed: error <= limit }
+    fn new(subject: Subject, name: String, error: f64, limit: f64) -> Self {
+        Self { name, subject, error, limit, passed: error <= limit }
     }
 }
 
@@ -54,8 +71,8 @@ impl Verdict {
         self.checks.iter().all(|check| check.passed)
     }
 
-    fn add(&mut self, name: String, error: f64, limit: f64) {
-        self.checks.push(Check::new(name, error, limit));
+    fn add(&mut self, subject: Subject, name: String, error: f64, limit: f64) {
+        self.checks.push(Check::new(subject, name, error, limit));
     }
 }
 
@@ -63,7 +80,12 @@ impl Fit {
     /// Compares this fit's device with the reference on a tensor. The run has exactly
     /// [`Fit::iterations`] iterations, and its limits are meant for about 20.
     pub fn verify(&self, tensor: &Tensor) -> Result<Verdict> {
-        self.clone().tolerance(0.0).with_job(tensor, |job| verify(job, &mut *job.backend()?))
+        // An SVD is the same from any start, so it is compared once it has converged.
+        let fit = if self.options.model == Kind::Svd { self.clone() } else { self.clone().tolerance(0.0) };
+        fit.with_job(tensor, |job| match job.options.model.is_orthogonal() {
+            true => orthogonal::verify(job, &mut *job.backend()?),
+            false => verify(job, &mut *job.backend()?),
+        })
     }
 }
 
@@ -79,6 +101,7 @@ fn verify(job: &Job, backend: &mut dyn Backend) -> Result<Verdict> {
     let (is_mixed, after) =
         (job.setup.precision == Precision::Mixed, format!("after {} iterations", job.options.iterations));
     verdict.add(
+        Subject::Fit,
         format!("gain {after}"),
         gain_error(job, gain, expected_gain),
         if is_mixed { MIXED_GAIN_LIMIT } else { GAIN_LIMIT },
@@ -90,6 +113,7 @@ fn verify(job: &Job, backend: &mut dyn Backend) -> Result<Verdict> {
         let error = norm(&(&state.factors[mode] - &expected.factors[mode]))
             / norm(&expected.factors[mode]).max(1.0e-30);
         verdict.add(
+            Subject::Factor,
             format!("{} factor {after}", job.problem.tensor.modes()[mode].name()),
             error,
             FACTOR_LIMIT,
@@ -142,12 +166,13 @@ fn check_kernels(
         };
         let error = ((measure.loss - expected.loss).abs() + (measure.penalty - expected.penalty).abs())
             / (size + expected.loss.abs() + expected.penalty.abs()).max(f64::MIN_POSITIVE);
-        verdict.add(name("loss"), error, KERNEL_LIMIT);
+        verdict.add(Subject::Kernel, name("loss"), error, KERNEL_LIMIT);
 
         let mut inverse = None;
         if rule != Rule::Kl {
             let system = reference.system(mode)?;
             verdict.add(
+                Subject::Kernel,
                 name("Gram product"),
                 row_error(&backend.system(mode)?, &system, &row_sizes(&system)),
                 KERNEL_LIMIT,
@@ -166,7 +191,7 @@ fn check_kernels(
             None if rule == Rule::Hals => row_sizes(&expected) + row_sizes(&terms) + own.sum_axis(Axis(1)),
             None => row_sizes(&expected),
         };
-        verdict.add(name("row update"), row_error(&rows, &expected, &sizes), KERNEL_LIMIT);
+        verdict.add(Subject::Kernel, name("row update"), row_error(&rows, &expected, &sizes), KERNEL_LIMIT);
     }
     Ok(())
 }
@@ -187,7 +212,7 @@ pub(super) fn pass_check(
         Precision::Mixed => (" from the mirror", (uses * (job.problem.order() - 1)) as f64 * HALF_ROUNDING),
     };
     let name = format!("{pass}{source}, {}", job.problem.tensor.modes()[mode].name());
-    Check::new(name, row_error(found, expected, &row_sizes(terms)), limit)
+    Check::new(Subject::Kernel, name, row_error(found, expected, &row_sizes(terms)), limit)
 }
 
 fn row_sizes(matrix: &Array2<f32>) -> Array1<f32> {

@@ -7,10 +7,10 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use super::labels::Strings;
 
 #[derive(Default)]
-pub(super) struct Interner {
+pub(crate) struct Interner {
     hasher: DefaultHashBuilder,
     table: HashTable<Slot>,
-    pub labels: Strings,
+    pub(super) labels: Strings,
 }
 
 /// Most words fit in the slot itself, so a lookup misses the cache once, not three times.
@@ -21,6 +21,20 @@ struct Slot {
 }
 
 impl Interner {
+    pub fn len(&self) -> usize {
+        self.labels.len()
+    }
+
+    pub fn get(&self, id: u32) -> &str {
+        self.labels.get(id as usize)
+    }
+
+    /// A new number for a label that will not be looked up.
+    pub fn push(&mut self, label: &str) -> u32 {
+        self.labels.push(label);
+        self.labels.len() as u32 - 1
+    }
+
     #[inline]
     pub fn id(&mut self, label: &str) -> u32 {
         let Self { hasher, table, labels } = self;

@@ -12,8 +12,7 @@ pub struct Labels(Arc<Strings>);
 impl Labels {
     /// `None` unless the labels are distinct and sorted.
     pub(crate) fn from_sorted<S: AsRef<str>>(labels: impl IntoIterator<Item = S>) -> Option<Self> {
-        let mut strings = Strings::default();
-        labels.into_iter().for_each(|label| strings.push(label.as_ref()));
+        let strings: Strings = labels.into_iter().collect();
         strings.iter().is_sorted_by(|a, b| a < b).then(|| Self(Arc::new(strings)))
     }
 
@@ -69,7 +68,7 @@ pub(crate) fn composed(label: &str) -> Cow<'_, str> {
 
 /// Many short strings in one allocation.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Strings {
+pub(crate) struct Strings {
     text: String,
     bounds: Vec<usize>,
 }
@@ -77,6 +76,14 @@ pub(super) struct Strings {
 impl Default for Strings {
     fn default() -> Self {
         Self { text: String::new(), bounds: vec![0] }
+    }
+}
+
+impl<S: AsRef<str>> FromIterator<S> for Strings {
+    fn from_iter<I: IntoIterator<Item = S>>(all: I) -> Self {
+        let mut strings = Self::default();
+        all.into_iter().for_each(|string| strings.push(string.as_ref()));
+        strings
     }
 }
 

@@ -1,6 +1,7 @@
 //! Sparse tensors with labels, and the forms in which backends read them.
 
 mod builder;
+mod cut;
 mod interner;
 mod labels;
 mod layout;
@@ -9,16 +10,24 @@ mod reshape;
 mod schedule;
 mod sort;
 mod summary;
+mod weight;
 mod workload;
 
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use builder::{Batches, Builder};
+pub use cut::Cuts;
+pub(crate) use cut::most_frequent;
+pub(crate) use interner::Interner;
 pub use labels::Labels;
+pub(crate) use labels::{Strings, composed};
 pub(crate) use layout::{Layout, QUAD};
 pub(crate) use problem::Problem;
+pub(crate) use reshape::push_part;
 pub(crate) use schedule::{Schedule, Segment};
 pub use summary::{Marginal, Summary};
+pub(crate) use weight::Weigher;
+pub use weight::Weighting;
 pub use workload::Workload;
 
 use crate::limits::{MAX_MODE_LEN, ensure_order};
@@ -173,14 +182,12 @@ impl Tensor {
         if values.is_empty() {
             return Err(Error::data("there are no entries, or only zeros"));
         }
-        Ok(Self {
-            modes,
-            indices,
-            values,
-            summary: Arc::default(),
-            layouts: Vec::new(),
-            first_negative: None,
-        })
+        Ok(Self::sorted(modes, indices, values))
+    }
+
+    /// Takes entries that are distinct, nonzero and in order.
+    pub(crate) fn sorted(modes: Vec<Mode>, indices: Vec<Frozen<u32>>, values: Frozen<f64>) -> Self {
+        Self { modes, indices, values, summary: Arc::default(), layouts: Vec::new(), first_negative: None }
     }
 
     /// Takes arrays that an earlier run sorted, summed and laid out.

@@ -7,6 +7,15 @@ use crate::limits::{MAX_ORDER, ensure_order};
 use crate::pages::Space;
 use crate::{Error, Result};
 
+/// Adds a part to a label such as `a+b`. Escaping keeps (a+b, c) and (a, b+c) apart.
+pub(crate) fn push_part(joined: &mut String, part: &str, is_first: bool) {
+    joined.push_str(if is_first { "" } else { "+" });
+    match part.bytes().any(|byte| matches!(byte, b'+' | b'\\')) {
+        true => joined.push_str(&part.replace('\\', "\\\\").replace('+', "\\+")),
+        false => joined.push_str(part),
+    }
+}
+
 impl Tensor {
     /// The position of a mode given by its name, in any letter case, or by its number from 1.
     pub fn find_mode(&self, name: &str) -> Result<usize> {
@@ -64,11 +73,9 @@ impl Tensor {
                     joined.clear();
                     for (at, &mode) in group.iter().enumerate() {
                         let label = self.modes[mode].label(self.indices[mode][entry] as usize);
-                        joined.push_str(if at > 0 { "+" } else { "" });
-                        // Escaping keeps (a+b, c) and (a, b+c) apart.
-                        match group.len() > 1 && label.contains(['+', '\\']) {
-                            true => joined.push_str(&label.replace('\\', "\\\\").replace('+', "\\+")),
-                            false => joined.push_str(&label),
+                        match group.len() {
+                            1 => joined.push_str(&label),
+                            _ => push_part(joined, &label, at == 0),
                         }
                     }
                 }

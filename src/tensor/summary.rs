@@ -93,7 +93,7 @@ impl Marginal {
 }
 
 #[inline]
-fn x_ln_x(x: f64) -> f64 {
+pub(super) fn x_ln_x(x: f64) -> f64 {
     // Most counts are 1, and a logarithm costs more than the rest of the summary.
     if x > 0.0 && x != 1.0 { x * x.ln() } else { 0.0 }
 }

@@ -14,7 +14,10 @@ fn conllu(sentence: &str) -> String {
 fn count(text: &str, pronouns: bool) -> Result<String, String> {
     let mut count = Count::default();
     count.pronouns = pronouns;
-    count.run(&[Folder::new().write("a.conllu", text)]).map(|(tensor, _)| listing(&tensor)).map_err(message)
+    count
+        .run(&[Folder::new().write("a.conllu", text)])
+        .map(|counted| listing(&counted.tensors[0]))
+        .map_err(message)
 }
 
 #[test]

@@ -99,8 +99,8 @@ fn treebanks_are_counted() {
         ("ud/nl_alpino-ud-dev.conllu", 718, 11_541),
     ] {
         let Some(file) = shared(path) else { return };
-        let (tensor, size) = Count::default().run(&[file]).unwrap();
+        let polyad::Counted { tensors, size, .. } = Count::default().run(&[file]).unwrap();
         assert_eq!((size.sentences, size.words), (sentences, words), "{path}");
-        assert!(tensor.nonzeros() > 100, "{path}");
+        assert!(tensors[0].nonzeros() > 100, "{path}");
     }
 }

@@ -6,6 +6,8 @@ mod dense;
 mod factor;
 mod hals;
 mod isa;
+mod kronecker;
+mod projector;
 mod sparse;
 
 use ndarray::{Array1, Array2, Axis};
@@ -17,7 +19,8 @@ use self::isa::{Isa, LINE};
 use self::sparse::{Gathered, Kl, SEGMENT_QUADS, SparsePass};
 use super::rows::{read_rows, write_rows};
 use super::{
-    Backend, DEAD, HEAVIEST_PENALTY, Measure, Pass, Precision, Rule, Setup, State, headroom, power_of_two,
+    Backend, DEAD, HEAVIEST_PENALTY, Measure, Pass, Precision, Projector, Rule, Setup, State, headroom,
+    power_of_two,
 };
 use crate::pages::Pages;
 use crate::tensor::{Layout, Problem, Schedule};
@@ -55,7 +58,7 @@ impl Vectors {
         }
     }
 
-    pub fn backend(self, problem: &Problem, setup: &Setup) -> Result<Box<dyn Backend>> {
+    pub fn backend(self, problem: &Problem, setup: &Setup) -> Result<Box<dyn Projector>> {
         Ok(match self {
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(isa) => Box::new(Cpu::new(isa, problem, setup)?),
@@ -143,6 +146,10 @@ impl<I: Isa> Cpu<I> {
             divergence: 0.0,
             measures: Vec::new(),
         })
+    }
+
+    fn layout_in(layouts: &[Option<(Layout, Schedule)>], mode: usize) -> Result<&(Layout, Schedule)> {
+        layouts[mode].as_ref().ok_or_else(|| Error::device("a fixed mode has no layout"))
     }
 
     fn others(&self, mode: usize) -> impl Iterator<Item = usize> + use<I> {
@@ -242,8 +249,7 @@ impl<I: Isa> Backend for Cpu<I> {
     }
 
     fn sparse_pass(&mut self, mode: usize, pass: Pass) -> Result<()> {
-        let (layout, schedule) =
-            self.layouts[mode].as_ref().ok_or_else(|| Error::device("a fixed mode has no layout"))?;
+        let (layout, schedule) = Self::layout_in(&self.layouts, mode)?;
         let others = self.others(mode).map(|other| &self.factors[other]);
         let gathered = match self.setup.precision {
             Precision::Mixed if pass != Pass::Exact => {

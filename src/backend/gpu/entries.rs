@@ -31,6 +31,13 @@ fn quad_work(kernels: &Kernels) -> u64 {
     (QUAD * (kernels.order - 1)) as u64 * kernels.row_bytes().max(LEAST_GATHER_BYTES)
 }
 
+/// What a pass reads of the other factors.
+pub enum Gather {
+    Rows(Pass),
+    /// One column of each but the last.
+    Slab([u32; 8]),
+}
+
 /// Some of a tile's segments, with their quads.
 struct Shard {
     /// Within the tile.
@@ -132,8 +139,12 @@ impl Entries {
         model: &ModelBuffers,
         log: &mut LogBook,
         mode: usize,
-        pass: Pass,
+        gather: Gather,
     ) -> Result<()> {
+        let (pass, slab) = match gather {
+            Gather::Rows(pass) => (pass, None),
+            Gather::Slab(columns) => (Pass::Sums, Some(columns)),
+        };
         let kernels = &recorder.kernels;
         let (order, vecs, work, is_kl) =
             (kernels.order, kernels.vecs(), quad_work(kernels), kernels.setup.rule == Rule::Kl);
@@ -156,7 +167,12 @@ impl Entries {
                 sources.push(buffer);
             }
             sources.dedup();
-            let kernel = Kernel::SparsePass { with_loss, from_mirror, sources: sources.len() };
+            let kernel = Kernel::SparsePass {
+                with_loss,
+                from_mirror,
+                is_slab: slab.is_some(),
+                sources: sources.len(),
+            };
             let (factor, sums) =
                 (&model.factors[mode].blocks[tile.blocks[0]], &model.sums.blocks[tile.blocks[0]]);
 
@@ -183,7 +199,15 @@ impl Entries {
                 let bindings: Vec<_> = own.into_iter().chain(sources.iter().map(Read)).collect();
                 let (count, first, segments) =
                     (shard.segments.len() as u32, shard.segments.start as u32, shard.vectors as u32);
-                let params = Params { count, first, segments, add, offsets, ..Params::default() };
+                let params = Params {
+                    count,
+                    first,
+                    segments,
+                    add,
+                    offsets,
+                    columns: slab.unwrap_or_default(),
+                    ..Params::default()
+                };
                 recorder.expect_work((shard.vectors / order) as u64 * work)?;
                 recorder.dispatch(kernel, &bindings, params, shard.segments.len().div_ceil(teams))?;
             }

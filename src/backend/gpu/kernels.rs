@@ -19,8 +19,11 @@ pub struct Params {
     pub l1: f32,
     pub l2: f32,
     pub smoothing: f32,
-    pub padding: u32,
+    pub slab_width: u32,
     pub offsets: [u32; 8],
+    pub columns: [u32; 8],
+    pub vecs: u32,
+    pub padding: [u32; 3],
 }
 
 /// Stands for no row or slot.
@@ -32,6 +35,7 @@ pub enum Kernel {
     SparsePass {
         with_loss: bool,
         from_mirror: bool,
+        is_slab: bool,
         sources: usize,
     },
     Fold,
@@ -42,6 +46,8 @@ pub enum Kernel {
     Rescale,
     Normalize,
     Measure(Term),
+    Project,
+    Cross,
     Mark,
 }
 
@@ -126,9 +132,12 @@ impl Kernels {
         let side = format!("const SIDE = {}u;\n", self.tile_side());
         let update = format!("const EXTRAPOLATES = {extrapolates};\n{}", shader!("update"));
         let body = match kernel {
-            Kernel::SparsePass { with_loss, from_mirror, sources } => {
+            Kernel::SparsePass { with_loss, from_mirror, is_slab, sources } => {
                 let (team, gathers) = (team(rule == Rule::Kl), gathers(from_mirror, sources));
-                format!("const WITH_LOSS = {with_loss};\n{team}{gathers}{}", shader!("sparse_pass"))
+                format!(
+                    "const WITH_LOSS = {with_loss};\nconst SLAB = {is_slab};\n{team}{gathers}{}",
+                    shader!("sparse_pass")
+                )
             }
             Kernel::Update(Rule::Kl) => update + shader!("penalties", "update_kl"),
             Kernel::Update(Rule::Hals) => update + &team(true) + shader!("update_hals"),
@@ -147,6 +156,8 @@ impl Kernels {
                 format!("const MIRRORED = {};\n{}", precision == Precision::Mixed, shader!("normalize"))
             }
             Kernel::Measure(term) => format!("const TERM = {}u;\n{}", term as u32, shader!("measure")),
+            Kernel::Project => shader!("project").into(),
+            Kernel::Cross => shader!("cross").into(),
             Kernel::Mark => return shader!("mark").into(),
         };
         common(self.order, rank, self.vecs(), rule) + &body
@@ -218,29 +229,24 @@ mod tests {
             for (order, rank, subgroup_size) in
                 [(2, 1, None), (3, 50, Some(32)), (4, 300, None), (8, 1024, Some(64))]
             {
-                let (precision, free) = (Precision::Mixed, Vec::new());
                 let setup = Setup {
-                    rank,
-                    rule,
-                    precision,
-                    free,
+                    precision: Precision::Mixed,
                     extrapolates: true,
-                    l1: 0.0,
-                    l2: 0.0,
-                    smoothing: 0.0,
-                    shrink: Vec::new(),
+                    ..Setup::plain(rule, order, rank)
                 };
                 let kernels = Kernels { order, setup, subgroup_size };
                 let passes = [(false, 1), (true, order - 1)].map(|(both, sources)| SparsePass {
                     with_loss: both,
                     from_mirror: both,
+                    is_slab: !both && rule == Rule::LeastSquares,
                     sources,
                 });
                 let measures = [Term::Divergence, Term::Model, Term::Inner, Term::Penalty].map(Measure);
-                for kernel in [Fold, System, Update(rule), Gram, Total, Rescale, Normalize, Mark]
-                    .into_iter()
-                    .chain(passes)
-                    .chain(measures)
+                for kernel in
+                    [Fold, System, Update(rule), Gram, Total, Rescale, Normalize, Project, Cross, Mark]
+                        .into_iter()
+                        .chain(passes)
+                        .chain(measures)
                 {
                     translate(&kernels.source(kernel));
                 }

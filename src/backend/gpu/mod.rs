@@ -8,6 +8,7 @@ mod kernels;
 mod log_book;
 mod memory;
 mod model;
+mod projector;
 mod recorder;
 #[cfg(test)]
 mod tests;
@@ -20,11 +21,11 @@ use ndarray::{Array2, s};
 
 pub use self::context::GpuOptions;
 pub(super) use self::context::{Context, adapters};
-use self::entries::Entries;
+use self::entries::{Entries, Gather};
 use self::kernels::{Kernel, Kernels, Params, Term};
 use self::log_book::LogBook;
 use self::memory::{Memory, Region};
-use self::model::{Columns, ModelBuffers, ROW_ALIGNMENT};
+use self::model::{Columns, ModelBuffers, ROW_ALIGNMENT, Tall};
 use self::recorder::Access::{Read, Write};
 use self::recorder::Recorder;
 use super::{Backend, Measure, Pass, Rule, Setup, State, headroom, power_of_two};
@@ -44,6 +45,8 @@ pub(super) struct Gpu {
     /// Column sums or Gram matrices of runs of rows, and their total.
     partials: Region,
     totals: Region,
+    /// For Tucker, one per mode: the projection, and then the core.
+    cores: Vec<Tall>,
 }
 
 impl Gpu {
@@ -95,8 +98,9 @@ impl Gpu {
         let partials = memory
             .allocate(most_partials(&kernels).min(longest.div_ceil(LEAST_SPAN)) as u64 * total_bytes)?;
         let (totals, log) = (memory.allocate(total_bytes)?, LogBook::new(memory)?);
+        let cores = projector::core_buffers(memory, &kernels)?;
         let entries = Entries::new(memory, &mut recorder, problem, model.block_rows)?;
-        Ok(Self { recorder, kernels, shape, model, entries, log, partials, totals })
+        Ok(Self { recorder, kernels, shape, model, entries, log, partials, totals, cores })
     }
 
     fn is_kl(&self) -> bool {
@@ -197,12 +201,12 @@ impl Gpu {
         )
     }
 
-    /// Moves the fresh rows, times the normalizer, into the factor and its mirror.
-    fn store_rows(&mut self, mode: usize, floor: f32) -> Result<()> {
+    /// Moves new rows, times the normalizer, into the factor and its mirror.
+    fn store_rows(&mut self, mode: usize, from: &Tall, floor: f32) -> Result<()> {
         let model = &self.model;
         for rows in self.pieces(mode) {
             let mirror = model.mirrors.get(mode).map_or(model.unused.clone(), |mirror| mirror.rows(&rows));
-            let (fresh, factor) = (model.fresh.rows(&rows), model.factors[mode].rows(&rows));
+            let (fresh, factor) = (from.rows(&rows), model.factors[mode].rows(&rows));
             let bindings = [Read(&model.columns.blocks[0]), Read(&fresh), Write(&factor), Write(&mirror)];
             let params = Params { count: rows.len() as u32, floor, ..Params::default() };
             self.recorder.dispatch(
@@ -283,7 +287,7 @@ impl Backend for Gpu {
                 self.rescale(mode)?;
             }
             self.model.columns.upload(&mut self.recorder, columns.view())?;
-            self.store_rows(mode, f32::MIN)?;
+            self.store_rows(mode, &self.model.fresh.clone(), f32::MIN)?;
         }
         if !state.grams.is_empty() {
             let mut grams = Array2::zeros((state.grams.len() * width, rank));
@@ -343,7 +347,7 @@ impl Backend for Gpu {
     }
 
     fn sparse_pass(&mut self, mode: usize, pass: Pass) -> Result<()> {
-        self.entries.pass(&mut self.recorder, &self.model, &mut self.log, mode, pass)?;
+        self.entries.pass(&mut self.recorder, &self.model, &mut self.log, mode, Gather::Rows(pass))?;
         // The host has a system to invert meanwhile.
         if self.kernels.setup.rule == Rule::LeastSquares { self.recorder.submit() } else { Ok(()) }
     }
@@ -372,7 +376,11 @@ impl Backend for Gpu {
 
     fn normalize(&mut self, mode: usize) -> Result<()> {
         self.rescale(mode)?;
-        self.store_rows(mode, (self.kernels.setup.floor() * self.unit()).max(f32::MIN))
+        self.store_rows(
+            mode,
+            &self.model.fresh.clone(),
+            (self.kernels.setup.floor() * self.unit()).max(f32::MIN),
+        )
     }
 
     fn measure(&mut self, mode: usize, with_penalty: bool) -> Result<()> {

@@ -32,6 +32,11 @@ impl Tall {
         })
     }
 
+    /// A small matrix, in one block.
+    pub fn whole(memory: &mut Memory, rows: usize, row_bytes: u64) -> Result<Self> {
+        Self::new(memory, rows, usize::MAX / 2, row_bytes)
+    }
+
     /// One matrix per mode. They share a buffer if they fit, so that any order needs one binding.
     fn per_mode(
         memory: &mut Memory,
@@ -176,9 +181,9 @@ impl ModelBuffers {
             },
             sums: Tall::new(memory, longest, block_rows, row_bytes)?,
             fresh: Tall::new(memory, longest, block_rows, row_bytes)?,
-            columns: Tall::new(memory, Columns::rows(shape.len()), usize::MAX / 2, row_bytes)?,
-            grams: Tall::new(memory, shape.len() * square, usize::MAX / 2, row_bytes)?,
-            system: Tall::new(memory, square, usize::MAX / 2, row_bytes)?,
+            columns: Tall::whole(memory, Columns::rows(shape.len()), row_bytes)?,
+            grams: Tall::whole(memory, shape.len() * square, row_bytes)?,
+            system: Tall::whole(memory, square, row_bytes)?,
             unused: memory.allocate(0)?,
         })
     }

@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::ErrorKind;
-use crate::backend::Precision;
 use crate::tensor::{Tensor, Workload};
 
 /// A device of the test's own, since it may be destroyed.
@@ -17,8 +16,7 @@ fn tensor() -> Tensor {
 }
 
 fn setup() -> Setup {
-    let (rule, precision, free, shrink) = (Rule::Kl, Precision::F32, vec![0, 1, 2], Vec::new());
-    Setup { rank: 4, rule, precision, free, extrapolates: false, l1: 0.0, l2: 0.0, smoothing: 0.0, shrink }
+    Setup::plain(Rule::Kl, 3, 4)
 }
 
 fn sums(gpu: &mut Gpu) -> Result<Array2<f32>> {

@@ -1,0 +1,197 @@
+//! Finds a corpus's files, and has the threads read them.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
+use rayon::prelude::*;
+use walkdir::WalkDir;
+
+use super::options::{Case, Context, Count, Token, Unit};
+use super::parsed::{Parser, word_flags};
+use super::plain::{Page, Splitter};
+use super::transcript::{Scribe, folded};
+use super::units::Units;
+use super::{CountProgress, conllu, plain};
+use crate::io::source::{Source, Text, display_name};
+use crate::{Error, Result};
+
+/// A file below this size is left to one thread.
+const SMALL_BYTES: u64 = 1 << 20;
+
+pub(super) struct CorpusFile {
+    path: PathBuf,
+    /// Unknown for a pipe.
+    bytes: Option<u64>,
+}
+
+fn is_named_conllu(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.split('.').skip(1).any(|extension| extension == "conllu")
+}
+
+/// The files themselves, and those below the folders, but for hidden ones. A treebank's folder
+/// also holds notes and raw text, so of a folder with CoNLL-U files only those are taken.
+pub(super) fn list(paths: &[impl AsRef<Path>]) -> Result<Vec<CorpusFile>> {
+    let mut files = Vec::new();
+    for path in paths.iter().map(AsRef::as_ref) {
+        let mut found = vec![path.to_owned()];
+        if path.is_dir() {
+            let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+            let visible = walk.filter_entry(|entry| {
+                entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+            });
+            let entries =
+                visible.collect::<Result<Vec<_>, _>>().map_err(|error| Error::io(error).in_file(path))?;
+            found = entries
+                .into_iter()
+                .filter(|entry| entry.file_type().is_file())
+                .map(|entry| entry.into_path())
+                .collect();
+            if found.iter().any(|path| is_named_conllu(path)) {
+                found.retain(|path| is_named_conllu(path));
+            } else if found.is_empty() {
+                return Err(Error::data("this folder holds no files").in_file(path));
+            }
+        }
+        let bytes = |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
+        files.extend(found.into_iter().map(|path| CorpusFile { bytes: bytes(&path), path }));
+    }
+    Ok(files)
+}
+
+/// The words of a stop list: one or more on a line, between spaces, commas or semicolons.
+pub(super) fn stop_words(path: &Path, encoding: Option<&str>) -> Result<HashSet<String>> {
+    let mut words = [HashSet::new()];
+    let read = |words: &mut HashSet<String>, lines: &str, _| {
+        // `#` and `|` begin comments in the lists that are passed around.
+        let lines = lines.split(['\n', '\r']).filter_map(|line| line.split(['#', '|']).next());
+        let cells =
+            lines.flat_map(|line| line.split(|c: char| c.is_whitespace() || ",;\"\u{feff}".contains(c)));
+        words.extend(cells.filter(|cell| !cell.is_empty()).map(folded));
+        Ok(())
+    };
+    Source::open(path)
+        .and_then(|source| Text::new(source, encoding)?.for_each_lines(&mut words, read))
+        .map_err(|error| error.in_file(display_name(path)))?;
+    Ok(std::mem::take(&mut words[0]))
+}
+
+pub(super) struct Worker<'a> {
+    pub scribe: Scribe<'a>,
+    splitter: Splitter,
+    parser: Parser,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(scribe: Scribe<'a>) -> Self {
+        Self { scribe, splitter: Splitter::default(), parser: Parser::default() }
+    }
+}
+
+pub(super) struct Reading<'a> {
+    pub count: &'a Count,
+    pub files: &'a [CorpusFile],
+    pub watch: &'a (dyn Fn(CountProgress) + Sync),
+}
+
+impl Reading<'_> {
+    pub fn run(&self, workers: &mut [Worker]) -> Result<()> {
+        let (meter, total) = (Arc::new(AtomicU64::new(0)), self.files.iter().map(|file| file.bytes).sum());
+        let report = || (self.watch)(CountProgress::Reading { bytes: meter.load(Ordering::Relaxed), total });
+        let read = |file: usize, workers: &mut [Worker]| {
+            let path = &self.files[file].path;
+            Source::open_metered(path, meter.clone())
+                .and_then(|source| {
+                    self.read(file, Text::new(source, self.count.encoding.as_deref())?, workers, &report)
+                })
+                .map_err(|error| error.in_file(display_name(path)))
+        };
+        let is_small = |&file: &usize| self.files[file].bytes.is_some_and(|bytes| bytes < SMALL_BYTES);
+        let ((small, large), next): ((Vec<_>, Vec<_>), _) =
+            ((0..self.files.len()).partition(is_small), AtomicUsize::new(0));
+        let failures = workers.par_chunks_mut(1).with_max_len(1).filter_map(|worker| {
+            let mut taken = std::iter::from_fn(|| small.get(next.fetch_add(1, Ordering::Relaxed)));
+            taken
+                .find_map(|&file| Some((file, read(file, worker).err()?)))
+                .inspect(|_| next.store(small.len(), Ordering::Relaxed))
+        });
+        failures.min_by_key(|failure| failure.0).map_or(Ok(()), |failure| Err(failure.1))?;
+        large.into_iter().try_for_each(|file| read(file, workers))
+    }
+
+    fn read(
+        &self,
+        file: usize,
+        text: Text,
+        workers: &mut [Worker],
+        report: &(impl Fn() + Sync),
+    ) -> Result<()> {
+        let (count, path, newline) = (self.count, &self.files[file].path, text.newline);
+        let is_parsed = count.needs_parse() || is_named_conllu(path) || conllu::is_conllu(text.sample());
+        let unit = if is_parsed { self.parsed_unit(text.sample())? } else { self.plain_unit()? };
+        let by_form = !is_parsed || count.token == Some(Token::Form);
+        let lowers = count.case.map_or(by_form, |case| case == Case::Lower);
+        let is_wrapped =
+            !is_parsed && count.wrapped.unwrap_or_else(|| plain::looks_wrapped(text.sample(), newline));
+        let page = Page { newline, is_wrapped, flags: word_flags(count.context, true, true) };
+        let name = display_name(path).to_string_lossy();
+        let name = (count.context == Context::Document).then_some(&*name);
+
+        let cut =
+            |bytes: &[u8]| if is_parsed { conllu::cut(bytes, newline) } else { plain::cut(bytes, newline) };
+        text.for_each_numbered_chunk(
+            workers,
+            cut,
+            |Worker { scribe, splitter, parser }, chunk, line, number| {
+                let mut units = Units::new(unit, name, number == 0);
+                scribe.lowers = lowers;
+                if is_parsed {
+                    conllu::for_each_sentence(chunk, line, newline, |sentence| {
+                        units.end(sentence.begins.unwrap_or(Unit::Line));
+                        let line = sentence.words[0].line;
+                        let by_line = (sentence.begins == Some(Unit::Document) && name.is_some())
+                            .then(|| line.to_string());
+                        units.go_on(line, sentence.document.or(by_line.as_deref()), scribe);
+                        scribe.words += sentence.words.len() as u64;
+                        parser.read(count, sentence, scribe);
+                        Ok(())
+                    })?;
+                } else {
+                    splitter.read(chunk, line, page, &mut units, scribe);
+                    units.finish(
+                        || line + memchr::memchr_iter(newline, chunk.as_bytes()).count() as u64,
+                        scribe,
+                    );
+                }
+                report();
+                scribe.end_chunk((file, number))
+            },
+        )
+    }
+
+    fn parsed_unit(&self, head: &str) -> Result<Unit> {
+        match self.count.unit() {
+            Unit::Paragraph
+                if !head.contains("newpar") && !head.contains("newdoc") && !head.trim().is_empty() =>
+            {
+                match (self.count.context, self.count.window) {
+                    (Context::Interleaved, None) => Ok(Unit::Sentence),
+                    _ => Err(Error::data("this CoNLL-U marks no paragraphs with `# newpar`")
+                        .with_help("count by sentence")),
+                }
+            }
+            unit => Ok(unit),
+        }
+    }
+
+    fn plain_unit(&self) -> Result<Unit> {
+        let count = self.count;
+        if count.token == Some(Token::Lemma) || !count.pos.is_empty() || !count.context_pos.is_empty() {
+            return Err(Error::data("this is plain text, which has no lemmas or parts of speech")
+                .with_help("a parser such as spaCy or Stanza turns plain text into CoNLL-U"));
+        }
+        Ok(count.unit())
+    }
+}

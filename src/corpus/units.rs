@@ -1,0 +1,62 @@
+//! Marks where the sentences, paragraphs or documents that are counted as one begin.
+
+use super::options::Unit;
+use super::transcript::{Scribe, flag};
+
+/// The state within one chunk of a file.
+pub(super) struct Units<'a> {
+    unit: Unit,
+    /// The file's name, if each unit is to be labelled as a document.
+    file: Option<&'a str>,
+    is_unit_over: bool,
+    is_sentence_over: bool,
+}
+
+impl<'a> Units<'a> {
+    pub fn new(unit: Unit, file: Option<&'a str>, is_first_chunk: bool) -> Self {
+        Self { unit, file, is_unit_over: is_first_chunk, is_sentence_over: is_first_chunk }
+    }
+
+    /// Ends a unit of this size, and so all smaller ones.
+    #[inline]
+    pub fn end(&mut self, size: Unit) {
+        self.is_unit_over |= size >= self.unit;
+        self.is_sentence_over = true;
+    }
+
+    /// Ends a unit, but not the sentence that runs on past it.
+    #[inline]
+    pub fn end_only(&mut self, size: Unit) {
+        self.is_unit_over |= size == self.unit;
+    }
+
+    /// Comes before each word. A unit that begins here is labelled by its `name`, or else its line.
+    #[inline]
+    pub fn go_on(&mut self, line: u64, name: Option<&str>, scribe: &mut Scribe) {
+        scribe.sentences += u64::from(std::mem::take(&mut self.is_sentence_over));
+        if std::mem::take(&mut self.is_unit_over) {
+            self.begin(line, name, scribe);
+        }
+    }
+
+    /// A unit that ended at the very end of a chunk must not run on into the next.
+    pub fn finish(mut self, line: impl FnOnce() -> u64, scribe: &mut Scribe) {
+        if self.is_unit_over {
+            self.begin(line(), None, scribe);
+        }
+    }
+
+    fn begin(&mut self, line: u64, name: Option<&str>, scribe: &mut Scribe) {
+        scribe.push_break();
+        if let Some(file) = self.file {
+            let label = match name {
+                Some(name) if self.unit == Unit::Document => format!("{file}:{name}"),
+                None if self.unit == Unit::Document => file.to_owned(),
+                _ if self.unit == Unit::File => file.to_owned(),
+                _ => format!("{file}:{line}"),
+            };
+            let id = scribe.label(&label);
+            scribe.push(id, flag(1));
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! What SVD and Tucker share: they project the tensor on orthonormal columns, and gain what is left
+//! of its squared norm.
+
+use super::job::Job;
+use super::{svd, tucker};
+use crate::Result;
+use crate::backend::Projector;
+use crate::model::{Kind, Model, Stop, Training};
+
+/// Hears of each iteration's number and loss, and may end the run.
+pub(super) type Watch<'a> = &'a mut (dyn FnMut(usize, f64) -> Result<()> + Send);
+
+pub(super) fn fit(job: &Job, projector: &mut dyn Projector, restart: usize, watch: Watch) -> Result<Model> {
+    let fit = if job.options.model == Kind::Svd { svd::fit } else { tucker::fit };
+    fit(job, projector, job.options.seed.wrapping_add(restart as u64), watch)
+}
+
+/// The course of one run.
+pub(super) struct Trace<'a> {
+    job: &'a Job<'a>,
+    watch: Watch<'a>,
+    /// As a backend would measure them: −½‖M‖².
+    losses: Vec<f64>,
+}
+
+impl<'a> Trace<'a> {
+    pub fn new(job: &'a Job, watch: Watch<'a>) -> Self {
+        Self { job, watch, losses: Vec::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.losses.len()
+    }
+
+    /// Ends an iteration whose model has this squared norm.
+    pub fn push(&mut self, energy: f64) -> Result<()> {
+        self.losses.push(-0.5 * energy);
+        (self.watch)(self.losses.len(), self.job.yardstick.loss(-0.5 * energy))
+    }
+
+    pub fn finish(mut self, stop: Stop, energy: f64) -> Training {
+        self.losses.last_mut().into_iter().for_each(|last| *last = -0.5 * energy);
+        self.job.training(stop, -0.5 * energy, &self.losses)
+    }
+}

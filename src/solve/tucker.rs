@@ -1,0 +1,103 @@
+//! Tucker decomposition by higher-order orthogonal iteration, with one step of subspace iteration
+//! in the place of each SVD (HOQRI). So the unfolding Y is never held whole.
+
+use ndarray::{Array2, ArrayD, Axis};
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use super::job::Job;
+use super::reduce::{Trace, Watch};
+use crate::Result;
+use crate::backend::{Contraction, Projector};
+use crate::dense::{cross, left_singular, product, rotate, whitener};
+use crate::model::{Model, Stop, fold, unfold};
+
+/// Directions weaker than this, by their squares, are left out of a step. They may come back.
+const LEAST_SHARE: f64 = 1e-10;
+const LEAST_INDEPENDENCE: f64 = 1e-4;
+
+pub(super) struct Tucker {
+    /// With orthonormal columns, or zero ones.
+    pub factors: Vec<Array2<f32>>,
+    core: ArrayD<f64>,
+}
+
+impl Tucker {
+    pub fn random(job: &Job, seed: u64) -> Result<Self> {
+        let (mut random, ranks) = (Pcg64Mcg::seed_from_u64(seed), &job.setup.ranks);
+        let mut factors = Vec::new();
+        for (&rows, &rank) in job.problem.shape().iter().zip(ranks) {
+            let mut factor = Array2::from_shape_simple_fn((rows, rank), || random.random::<f32>() - 0.5);
+            // The second time mends what rounding left of the first.
+            for _ in 0..2 {
+                let (_, whitener) = whitener(&cross(factor.view(), factor.view()), f32::EPSILON.into())?;
+                rotate(factor.view_mut(), &whitener);
+            }
+            factors.push(factor);
+        }
+        Ok(Self {
+            factors,
+            core: ArrayD::from_shape_simple_fn(ranks.clone(), || random.random::<f64>() - 0.5),
+        })
+    }
+
+    pub fn load(&self, projector: &mut dyn Projector) -> Result<()> {
+        self.factors
+            .iter()
+            .enumerate()
+            .try_for_each(|(mode, factor)| projector.set_factor(mode, factor.view()))
+    }
+
+    /// The core's right singular vectors. They make Y·P's columns nearly orthogonal already, which
+    /// `f32` needs.
+    pub fn projection(&self, mode: usize) -> Result<Array2<f32>> {
+        Ok(left_singular(unfold(&self.core, mode).t())?.1.mapv(|cell| cell as f32))
+    }
+
+    fn refit(&mut self, projector: &mut dyn Projector, mode: usize) -> Result<()> {
+        let Contraction { mut rows, core } = projector.contract(mode, self.projection(mode)?.view())?;
+        let mut gram = cross(rows.view(), rows.view());
+        let least = LEAST_SHARE * gram.diag().fold(0.0, |most: f64, &square| most.max(square));
+        gram.diag_mut().mapv_inplace(|square| if square > least { square } else { 0.0 });
+        let (values, whitener) = whitener(&gram, LEAST_INDEPENDENCE)?;
+        let whitener = whitener * values.mapv(|value| f64::from(value > LEAST_INDEPENDENCE));
+        rotate(rows.view_mut(), &whitener);
+        self.core = fold(product(whitener.t(), core.mapv(f64::from).view()), mode, self.core.shape());
+        self.factors[mode] = rows;
+        projector.set_factor(mode, self.factors[mode].view())
+    }
+
+    /// Turns each factor so that the core's slices are orthogonal and fall in size, and so that the
+    /// columns' sums are positive. That makes the model unique.
+    fn settle(&mut self) -> Result<()> {
+        for (mode, factor) in self.factors.iter_mut().enumerate() {
+            let unfolding = unfold(&self.core, mode);
+            let (_, rotation) = left_singular(unfolding.view())?;
+            let sums = factor.fold_axis(Axis(0), 0.0, |sum, &cell| sum + f64::from(cell));
+            let rotation = &rotation * sums.dot(&rotation).mapv(|sum| if sum < 0.0 { -1.0 } else { 1.0 });
+            rotate(factor.view_mut(), &rotation);
+            self.core = fold(product(rotation.t(), unfolding.view()), mode, self.core.shape());
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn fit(job: &Job, projector: &mut dyn Projector, seed: u64, watch: Watch) -> Result<Model> {
+    let (mut tucker, mut trace) = (Tucker::random(job, seed)?, Trace::new(job, watch));
+    tucker.load(projector)?;
+    let (mut energy, mut calm) = (0.0, 0);
+    let stop = loop {
+        (0..job.problem.order()).try_for_each(|mode| tucker.refit(projector, mode))?;
+        let before = std::mem::replace(&mut energy, tucker.core.pow2().sum());
+        trace.push(energy)?;
+        let small = job.options.tolerance.max(4.0 * f64::from(f32::EPSILON)) * energy;
+        calm = if job.options.tolerance > 0.0 && (energy - before).abs() <= small { calm + 1 } else { 0 };
+        if calm == 2 {
+            break Stop::Converged;
+        } else if trace.len() >= job.options.iterations {
+            break Stop::IterationLimit;
+        }
+    };
+    tucker.settle()?;
+    Model::from_tucker(job.problem, tucker.factors, &tucker.core, trace.finish(stop, energy))
+}

@@ -1,0 +1,153 @@
+//! Turns counts into weights that say how telling each one is.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::Tensor;
+use super::summary::x_ln_x;
+use crate::{Error, Result};
+
+/// What a count f becomes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Weighting {
+    /// f
+    #[default]
+    None,
+    /// 1
+    Binary,
+    /// 1 + ln f
+    Log,
+    /// f·(1 − H / ln n), with H the entropy of the first mode's label over its n possible contexts
+    Entropy,
+    /// entropy of the log values
+    LogEntropy,
+    /// Pointwise mutual information where it is positive, and else 0
+    #[value(alias = "ppmi")]
+    Pmi,
+    /// pmi of the log values
+    LogPmi,
+}
+
+/// What is this close to 0 after a subtraction is rounding error, not a weight.
+const ROUNDING: f64 = 1e-12;
+
+impl Weighting {
+    fn local(self, count: f64) -> f64 {
+        match self {
+            Self::Binary => 1.0,
+            Self::Log | Self::LogEntropy | Self::LogPmi if count != 1.0 => 1.0 + count.ln(),
+            _ => count,
+        }
+    }
+
+    fn check(self, tensor: &Tensor) -> Result<()> {
+        let least = match self {
+            Self::None | Self::Binary => return Ok(()),
+            Self::Entropy | Self::Pmi => 0.0,
+            Self::Log | Self::LogEntropy | Self::LogPmi => 1.0,
+        };
+        let (value, place) = tensor.negative_value().unwrap_or((tensor.summary().smallest, None));
+        if value < least {
+            let cause =
+                format!("there is a value of {value}, but this weighting needs counts of {least} or more");
+            return Err(Error::data(cause)
+                .at(place)
+                .with_help("if the values are weighted already, leave out --weight"));
+        }
+        Ok(())
+    }
+}
+
+/// A weighting, with what it took from the tensor that it was first applied to. A model keeps it,
+/// so that new rows are weighted as the training rows were.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Weigher {
+    pub weighting: Weighting,
+    /// Under PMI each mode's marginals, and under entropy the first mode's 1 − H / ln n. Else none.
+    pub rows: Vec<Vec<f64>>,
+    /// Under PMI the total, and under entropy ln n.
+    pub size: f64,
+}
+
+impl Weigher {
+    pub fn new(weighting: Weighting, tensor: &Tensor) -> Result<Self> {
+        weighting.check(tensor)?;
+        let contexts = tensor.modes[1..].iter().map(|mode| (mode.len as f64).ln()).sum();
+        let mut weigher = Self { weighting, rows: Vec::new(), size: contexts };
+        let modes = (0..Self::modes(weighting, tensor.order())).into_par_iter();
+        weigher.rows = modes.map(|mode| weigher.of_rows(tensor, mode)).collect();
+        if weigher.rows.len() > 1 {
+            weigher.size = weigher.rows[0].iter().sum();
+        }
+        Ok(weigher)
+    }
+
+    /// How many of the first modes have [`Weigher::rows`].
+    pub fn modes(weighting: Weighting, order: usize) -> usize {
+        match weighting {
+            Weighting::None | Weighting::Binary | Weighting::Log => 0,
+            Weighting::Entropy | Weighting::LogEntropy => 1,
+            Weighting::Pmi | Weighting::LogPmi => order,
+        }
+    }
+
+    fn of_rows(&self, tensor: &Tensor, mode: usize) -> Vec<f64> {
+        let totals = tensor.row_sums(mode, |count| self.weighting.local(count));
+        if matches!(self.weighting, Weighting::Pmi | Weighting::LogPmi) {
+            return totals;
+        }
+        // H = ln Σf − Σ f·ln f / Σf. With one context there is no entropy to judge by.
+        let share = |(total, sum): (&f64, f64)| match *total > 0.0 && self.size > 0.0 {
+            true => 1.0 - (total.ln() - sum / total) / self.size,
+            false => 1.0,
+        };
+        let sums = tensor.row_sums(mode, |count| x_ln_x(self.weighting.local(count)));
+        totals.iter().zip(sums).map(share).map(beyond_rounding).collect()
+    }
+
+    /// Weights a tensor that has rows of its own in `mode`, and the first tensor's in the others.
+    pub fn apply_to_new_rows(&self, tensor: &Tensor, mode: usize) -> Result<Tensor> {
+        self.weighting.check(tensor)?;
+        let mut weigher = self.clone();
+        weigher.rows.get_mut(mode).into_iter().for_each(|rows| *rows = self.of_rows(tensor, mode));
+        weigher.apply(tensor)
+    }
+
+    pub fn apply(&self, tensor: &Tensor) -> Result<Tensor> {
+        let Self { weighting, rows, size } = self;
+        let indices: Vec<&[u32]> = (0..rows.len()).map(|mode| tensor.indices(mode)).collect();
+        let of_rows =
+            |entry: usize| rows.iter().zip(&indices).map(move |(rows, at)| rows[at[entry] as usize]);
+        let weighted = match weighting {
+            Weighting::None => return Ok(tensor.clone()),
+            Weighting::Pmi | Weighting::LogPmi => tensor.mapped(|entry, count| {
+                let ratio =
+                    of_rows(entry).fold(weighting.local(count) / size, |ratio, total| ratio * (size / total));
+                beyond_rounding(ratio.ln())
+            }),
+            _ => tensor.mapped(|entry, count| weighting.local(count) * of_rows(entry).product::<f64>()),
+        };
+        weighted?.ok_or_else(|| {
+            Error::data("every weight is 0, because no tuple is more frequent than chance would make it")
+                .with_help("leave out --weight")
+        })
+    }
+}
+
+fn beyond_rounding(weight: f64) -> f64 {
+    if weight > ROUNDING { weight } else { 0.0 }
+}
+
+impl Tensor {
+    /// The tensor with weighted values. Entries whose weight is 0 go; their labels stay.
+    ///
+    /// ```
+    /// let identity = polyad::Tensor::from_entries(&[2, 2], [([0, 0], 3.0), ([1, 1], 3.0)])?;
+    /// assert_eq!(identity.weighted(polyad::Weighting::Pmi)?.values(), [2f64.ln(); 2]);
+    /// # Ok::<(), polyad::Error>(())
+    /// ```
+    pub fn weighted(&self, weighting: Weighting) -> Result<Self> {
+        Weigher::new(weighting, self)?.apply(self)
+    }
+}
