@@ -13,6 +13,7 @@ import pytest
 import pyttb
 import scipy.io
 import scipy.sparse
+import scipy.sparse.linalg
 from gensim.models import KeyedVectors
 from safetensors import safe_open
 from safetensors.numpy import load_file
@@ -202,3 +203,25 @@ def test_least_squares_agrees_with_pyttb():
     assert np.allclose(
         ours, pyttb.cp_als(pyttb.tensor(array), 4, **settings)[0].full().data, atol=1e-3
     )
+
+
+@pytest.mark.parametrize("shape", [(400, 900), (900, 400), (40, 30)])
+def test_singular_values_match_scipy(shape):
+    matrix = counts(*shape) * np.random.default_rng(1).zipf(2.0, shape[0])[:, None]
+    np.save("a.npy", matrix)
+    polyad("fit a.npy --model svd --rank 20 -o model")
+    expected = np.sort(scipy.sparse.linalg.svds(matrix.astype(float), 20)[1])[::-1]
+    np.testing.assert_allclose(load_file("model")["weights"], expected, rtol=1e-4)
+
+
+def test_a_tucker_model_fits_as_well_as_pyttbs_and_exports_to_it():
+    array = counts(20, 25, 30).astype(float)
+    np.save("a.npy", array)
+    report = polyad("fit a.npy --model tucker --rank 3,5,4 -o model")
+    polyad("export model --to npy -o out")
+    factors = [np.load(f"out/factor.{mode}.npy").astype(float) for mode in range(3)]
+    ours = pyttb.ttensor(pyttb.tensor(np.load("out/core.npy").astype(float)), factors)
+    residual = np.linalg.norm(ours.full().data - array)
+    assert report["loss"] == pytest.approx(residual**2 / 2, rel=1e-5)
+    theirs = pyttb.tucker_als(pyttb.tensor(array), [3, 5, 4], 1e-7, init="nvecs", printitn=0)[2]
+    assert 1 - residual / np.linalg.norm(array) == pytest.approx(theirs["fit"], rel=0.01)

@@ -35,7 +35,7 @@ pub(super) fn looks_wrapped(head: &str, newline: u8) -> bool {
     };
     let sentence_ends = head.split_whitespace().filter(|run| run.ends_with(ENDS)).count();
     // Prose has a full stop every few lines.
-    10 * sentence_ends >= breaks().count() && 3 * breaks().filter(runs_on).count() >= breaks().count()
+    10 * sentence_ends >= breaks().count() && 3 * breaks().filter(runs_on).count() >= breaks().count().max(1)
 }
 
 /// What one thread has learnt about the runs that it has met.

@@ -86,8 +86,16 @@ impl Columns {
                 "--modes names the columns that are modes, and --value none says that none holds values",
             )
         })?;
+        // A sorted table of words begins with those that are numbers, such as 0.5.
+        let is_settled = |column: usize| {
+            let is_in_order = || rows.is_sorted_by_key(|row| row.get(modes[0]));
+            names::is_of_labels(&names[column])
+                || value.is_some_and(|value| guess.is_as_written_here(value)) && is_in_order()
+        };
         let has_fractions = |&&column: &&usize| {
-            numbers(rows, column).is_some_and(|numbers| numbers.iter().any(|number| number.fract() != 0.0))
+            !is_settled(column)
+                && numbers(rows, column)
+                    .is_some_and(|numbers| numbers.iter().any(|number| number.fract() != 0.0))
         };
         if let Some(&column) =
             modes.iter().filter(|_| options.modes.is_empty() && options.value.is_none()).find(has_fractions)

@@ -130,18 +130,17 @@ impl Search<'_> {
                 || name.len() > 1 && (self.rows.len() < FEW_ROWS || has_a_number()))
     }
 
+    /// Whether this is the column of values as this crate writes it, whatever the modes are called.
+    pub fn is_as_written_here(&self, column: usize) -> bool {
+        Some(&column) == self.candidates.last() && ["count", "value"].contains(&&*self.names[column])
+    }
+
     pub fn value(&self) -> Result<Option<usize>> {
         let named: Vec<usize> =
             self.candidates.iter().copied().filter(|&column| self.is_named_value(column)).collect();
         match named[..] {
             [] => self.by_spread(),
-            // As this crate writes tables, whatever their modes are called.
-            [.., last]
-                if Some(&last) == self.candidates.last()
-                    && ["count", "value"].contains(&&*self.names[last]) =>
-            {
-                Ok(Some(last))
-            }
+            [.., last] if self.is_as_written_here(last) => Ok(Some(last)),
             _ => self.only(&named),
         }
     }

@@ -2,15 +2,6 @@ use polyad::Count;
 
 use crate::support::*;
 
-/// Each word as `lemma/part of speech/head/relation`, and perhaps `/features`.
-fn conllu(sentence: &str) -> String {
-    let line = |(word, id): (&str, usize)| {
-        let parts: Vec<&str> = word.split('/').chain(["_"]).collect();
-        format!("{id}\tform\t{}\t{}\t_\t{}\t{}\t{}\t_\t_\n", parts[0], parts[1], parts[4], parts[2], parts[3])
-    };
-    sentence.split_whitespace().zip(1..).map(line).collect::<String>() + "\n"
-}
-
 fn count(text: &str, pronouns: bool) -> Result<String, String> {
     let mut count = Count::default();
     count.pronouns = pronouns;

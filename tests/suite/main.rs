@@ -2,12 +2,15 @@
 
 mod binary;
 mod cases;
+mod contexts;
 mod counting;
 mod faults;
 mod formats;
 mod gpu;
 mod properties;
 mod real_data;
+mod reductions;
 mod solvers;
 mod support;
 mod tables;
+mod weighting;

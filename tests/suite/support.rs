@@ -216,3 +216,12 @@ pub fn edited(model: &Model, array: &str, change: impl FnOnce(&mut [f32])) -> Mo
     stored.copy_from_slice(bytemuck::cast_slice(&cells));
     Model::load_edited(Folder::new().write("model", bytes)).unwrap()
 }
+
+/// Each word as `lemma/part of speech/head/relation`, and perhaps `/features`.
+pub fn conllu(sentence: &str) -> String {
+    let line = |(word, id): (&str, usize)| {
+        let parts: Vec<&str> = word.split('/').chain(["_"]).collect();
+        format!("{id}\tform\t{}\t{}\t_\t{}\t{}\t{}\t_\t_\n", parts[0], parts[1], parts[4], parts[2], parts[3])
+    };
+    sentence.split_whitespace().zip(1..).map(line).collect::<String>() + "\n"
+}
