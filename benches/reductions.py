@@ -46,9 +46,7 @@ def svd_peers(matrix: Any, rank: int) -> Iterator[tuple[str, dict[str, Callable[
         model = TruncatedSVD(rank, random_state=0, **options).fit(matrix)
         return np.asarray(model.singular_values_)
 
-    for solver in ("arpack", "propack"):
-        tolerances = (0.1, 0.01, 0.001, 0)
-        yield f"svds, {solver}", {f"tol {t}": partial(scipy, solver=solver, tol=t) for t in tolerances}
+    yield "svds", {f"tol {tol}": partial(scipy, tol=tol) for tol in (0.1, 0.01, 0)}
     yield (
         "TruncatedSVD",
         {
@@ -64,10 +62,7 @@ def compare_svd(tensor: Tensor, rank: int, ours: Floats, seconds: float) -> bool
     our_error = np.abs(ours / truth - 1).max()
     for peer, settings in svd_peers(matrix.astype(np.float32), rank):
         for setting, run in settings.items():
-            try:
-                values, theirs = timed(run)
-            except np.linalg.LinAlgError:
-                continue
+            values, theirs = timed(run)
             error = np.abs(values / truth - 1).max()
             row(f"{peer}, {setting}", theirs, seconds, f"error {error:.0e} / {our_error:.0e}")
             if error <= ACCURACY:

@@ -24,10 +24,12 @@ mod backend;
 mod corpus;
 mod dense;
 mod error;
+pub mod eval;
 mod io;
 pub mod limits;
 mod model;
 mod pages;
+pub mod semantics;
 mod solve;
 mod tensor;
 
@@ -36,7 +38,11 @@ pub use corpus::{Case, Context, CorpusSize, Count, CountProgress, Counted, Side,
 pub use error::{Error, ErrorKind, Place, Result};
 pub use io::{Decimal, ReadOptions, Reading, TensorFormat, check_writable};
 pub use model::{
-    Comparison, ExportFormat, Kind, Loss, Model, Options, Pair, Restart, Solver, Stop, Training,
+    Comparison, Completion, ExportFormat, Kind, Loss, Model, OPEN_SLOT, Options, Pair, Restart, Score,
+    ScoreBy, ScoredTuple, Solver, Stop, Training,
 };
-pub use solve::{Check, Checkpoints, Fit, Fitted, FoldedRows, Progress, Subject, Timing, Timings, Verdict};
+pub use solve::{
+    Check, Checkpoints, Fit, Fitted, FoldedRows, Progress, Search, Subject, Timing, Timings, Trial, Tuning,
+    Verdict,
+};
 pub use tensor::{Cuts, Labels, Marginal, Mode, Summary, Tensor, Weighting, Workload};

@@ -11,6 +11,8 @@ use crate::{Error, Result};
 pub const MAX_ORDER: usize = 8;
 /// The most components that a model may have.
 pub const MAX_RANK: usize = 1024;
+/// The most components that an ensemble may have in all.
+pub const MAX_ENSEMBLE_RANK: usize = 16 * MAX_RANK;
 /// The most rows that a mode may have.
 pub const MAX_MODE_LEN: usize = 1 << 30;
 /// The longest line of a text file, in bytes.

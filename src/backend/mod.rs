@@ -13,6 +13,7 @@ mod rows;
 use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use cpu::ln_shifted;
 pub use device::{Device, DeviceInfo, DeviceKind, devices};
 pub use gpu::GpuOptions;
 pub(crate) use reference::Reference;
@@ -207,10 +208,13 @@ pub(crate) trait Backend: Send {
     }
 }
 
-/// What SVD and Tucker need besides. Their factors are set from outside, and need no weights.
+/// What SVD, Tucker and interleaved NMF need besides: factors that are set from outside.
 pub(crate) trait Projector: Backend {
     /// Replaces one factor. Columns that it lacks are zero.
     fn set_factor(&mut self, mode: usize, factor: ArrayView2<f32>) -> Result<()>;
+
+    /// Reads one factor back.
+    fn factor(&mut self, mode: usize) -> Result<Array2<f32>>;
 
     /// Makes the result of the last sparse pass, which was over `mode`, that mode's factor.
     fn adopt_sums(&mut self, mode: usize) -> Result<()>;

@@ -280,6 +280,10 @@ impl Projector for Reference<'_> {
         Ok(())
     }
 
+    fn factor(&mut self, mode: usize) -> Result<Array2<f32>> {
+        Ok(narrow(&self.factors[mode]))
+    }
+
     fn adopt_sums(&mut self, mode: usize) -> Result<()> {
         self.factors[mode] = self.sums.clone();
         Ok(())

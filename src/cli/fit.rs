@@ -4,12 +4,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use polyad::{Checkpoints, ErrorKind, Fit, Fitted, Tensor};
+use indicatif::ProgressBar;
+use polyad::{Checkpoints, ErrorKind, Fit, Fitted, Progress, Tensor};
 use serde_json::json;
 
+use super::model_args::{ModelArgs, RunArgs};
 use super::print::{self, Console};
-use super::shared::{self, DeviceArgs, Input, ModelArgs, Size};
-use super::{Usage, show};
+use super::shared::{self, DeviceArgs, Input, Size};
+use super::show;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -17,6 +19,7 @@ static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   polyad fit svo.tsv.gz --rank 50 -o svo.safetensors
+  polyad fit svo.tsv.gz --solver gibbs --rank 100 --ensemble 8 -o best.safetensors
   polyad fit ratings.csv --modes user,item,day --value stars --loss frobenius
   polyad fit documents.tsv --model svd --weight log-entropy --rank 300
   polyad fit trigrams.tsv --model tucker --weight pmi --rank 50,20,20
@@ -27,15 +30,8 @@ pub struct Args {
     output: Option<PathBuf>,
     #[command(flatten)]
     model: ModelArgs,
-    /// The most iterations of a run
-    #[arg(long, default_value_t = Fit::ITERATIONS, value_name = "N", help_heading = "The run")]
-    iterations: usize,
-    /// Stop when an iteration changes the objective by less than this share of the gain; 0 runs to the limit
-    #[arg(long, default_value_t = Fit::TOLERANCE, value_name = "SHARE", allow_negative_numbers = true, help_heading = "The run")]
-    tolerance: f64,
-    /// Run from this many starts, keep the best, and report how well they agree
-    #[arg(long, default_value_t = 1, value_name = "N", help_heading = "The run")]
-    restarts: usize,
+    #[command(flatten)]
+    run: RunArgs,
     /// How often to save the run beside the model file
     #[arg(long, default_value = "60", value_name = "SECONDS", value_parser = seconds, help_heading = "The run")]
     checkpoint_every: Duration,
@@ -54,12 +50,11 @@ fn seconds(text: &str) -> Result<Duration> {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        let fit =
-            self.model.fit()?.iterations(self.iterations).tolerance(self.tolerance).restarts(self.restarts);
+        let fit = self.run.apply(self.model.fit()?);
         fit.check()?;
         let checkpoints = self.checkpoints(console)?;
         let began = Instant::now();
-        let (tensor, device) = self.input.read_and_open(&self.device, console)?;
+        let (tensor, device) = self.input.read_and_open(&self.device.for_fit(&fit), console)?;
         let read = began.elapsed();
 
         let mut fit = fit.device(device.clone());
@@ -113,10 +108,7 @@ impl Args {
     /// Also checks that the output can be written.
     fn checkpoints(&self, console: &Console) -> Result<Option<Checkpoints>> {
         let Some(output) = &self.output else { return Ok(None) };
-        if shared::is_standard_output(output) {
-            return Err(Usage("a model is a binary file, so -o needs a file's name".into()).into());
-        }
-        shared::check_output(output, &self.input.paths)?;
+        shared::check_model_output(output, &self.input.paths)?;
         // Nothing belongs beside /dev/null or a pipe.
         if output.exists() && !output.is_file() {
             return Ok(None);
@@ -135,24 +127,24 @@ impl Args {
     }
 }
 
-fn with_progress(fit: &Fit, tensor: &Tensor, console: &Console) -> polyad::Result<Fitted> {
-    let (bar, options) = (console.busy("preparing"), fit.options());
+pub fn with_progress(fit: &Fit, tensor: &Tensor, console: &Console) -> polyad::Result<Fitted> {
+    let bar = console.busy("preparing");
     fit.run_with(tensor, |progress| {
-        if !bar.is_hidden() {
-            if bar.length().is_none() {
-                bar.set_style(print::style("{bar:30} iteration {pos} of at most {len}  {msg}  {elapsed}"));
-                bar.set_length(options.iterations as u64);
-            }
-            let run = if options.restarts > 1 {
-                format!("run {} of {}  ", progress.restart + 1, options.restarts)
-            } else {
-                String::new()
-            };
-            bar.set_message(
-                run + &progress.loss.map(|loss| format!("loss {}", print::number(loss))).unwrap_or_default(),
-            );
-            bar.set_position(progress.iteration as u64);
-        }
+        show_progress(&bar, progress, fit.options().runs());
         if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })
+}
+
+pub fn show_progress(bar: &ProgressBar, progress: Progress, runs: usize) {
+    if bar.is_hidden() {
+        return;
+    } else if bar.length().is_none() {
+        bar.set_style(print::style("{bar:30} iteration {pos} of at most {len}  {msg}  {elapsed}"));
+        bar.set_length(progress.limit as u64);
+    }
+    let run = if runs > 1 { format!("run {} of {runs}  ", progress.restart + 1) } else { String::new() };
+    bar.set_message(
+        run + &progress.loss.map(|loss| format!("loss {}", print::number(loss))).unwrap_or_default(),
+    );
+    bar.set_position(progress.iteration as u64);
 }

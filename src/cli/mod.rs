@@ -1,18 +1,29 @@
 //! One thin module per command. All printing lives here.
 
 mod bench;
+mod cluster;
 mod compare;
+mod complete;
 mod convert;
 mod count;
 mod devices;
+mod eval;
 mod export;
 mod fit;
+mod model_args;
+mod mwe;
 mod print;
+mod report;
+mod score;
+mod senses;
 mod shared;
 mod show;
+mod similar;
 mod stats;
 mod transform;
+mod tune;
 mod verify;
+mod words;
 
 use std::num::NonZeroU16;
 use std::process::ExitCode;
@@ -50,6 +61,15 @@ struct Cli {
 enum Command {
     Fit(fit::Args),
     Show(show::Args),
+    Report(report::Args),
+    Score(score::Args),
+    Complete(complete::Args),
+    Similar(similar::Args),
+    Cluster(cluster::Args),
+    Mwe(mwe::Args),
+    Senses(senses::Args),
+    Tune(tune::Args),
+    Eval(eval::Args),
     Transform(transform::Args),
     Compare(compare::Args),
     Export(export::Args),
@@ -81,6 +101,15 @@ fn run(cli: Cli, console: &Console) -> anyhow::Result<()> {
     match cli.command {
         Command::Fit(args) => args.run(console),
         Command::Show(args) => args.run(console),
+        Command::Report(args) => args.run(console),
+        Command::Score(args) => args.run(console),
+        Command::Complete(args) => args.run(console),
+        Command::Similar(args) => args.run(console),
+        Command::Cluster(args) => args.run(console),
+        Command::Mwe(args) => args.run(console),
+        Command::Senses(args) => args.run(console),
+        Command::Tune(args) => args.run(console),
+        Command::Eval(args) => args.run(console),
         Command::Transform(args) => args.run(console),
         Command::Compare(args) => args.run(console),
         Command::Export(args) => args.run(console),

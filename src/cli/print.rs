@@ -26,6 +26,16 @@ impl Console {
         Ok(writeln!(io::stdout().lock(), "{}", result.trim_end()).map_err(polyad::Error::from)?)
     }
 
+    /// The result of a command that only writes a file, unless that was standard output.
+    pub fn wrote(&self, path: &std::path::Path) -> anyhow::Result<()> {
+        match path.display().to_string() {
+            name if name == "-" => Ok(()),
+            name => {
+                self.result(|| serde_json::json!({ "files": [name] }), || facts([("wrote", name.clone())]))
+            }
+        }
+    }
+
     pub fn note(&self, note: &str) {
         if !self.quiet {
             // With standard error closed there is nowhere left to complain.
@@ -86,6 +96,23 @@ pub fn number(value: f64) -> String {
         }
         _ => format!("{value:.3e}"),
     }
+}
+
+/// Four significant digits, which is what a ranking needs.
+pub fn rounded(value: f64) -> String {
+    match value.abs() {
+        size @ 1e-3..1e3 => format!("{value:.*}", (3 - size.log10().floor() as i32) as usize),
+        _ => number(value),
+    }
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+/// The line that ends an evaluation.
+pub fn coverage(covered: usize, what: &str, share: f64) -> String {
+    format!("coverage {}: {} {what}", percent(share), count(covered))
 }
 
 /// `3,780 verb × 16,700 subject`.

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bytesize::ByteSize;
 use polyad::{
-    Cuts, Device, DeviceKind, Fit, GpuOptions, Kind, Loss, Mode, Model, Precision, ReadOptions, Reading,
-    Solver, Tensor, TensorFormat, Weighting,
+    Device, DeviceKind, Fit, GpuOptions, Mode, Model, ReadOptions, Reading, Solver, Tensor, TensorFormat,
 };
 use serde_json::{Value, json};
 
@@ -49,7 +48,7 @@ impl Input {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Where to run")]
 pub struct DeviceArgs {
     /// auto, gpu, cpu, reference, or a name or number from `polyad devices`
@@ -59,7 +58,7 @@ pub struct DeviceArgs {
     pub gpu: GpuArgs,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct GpuArgs {
     /// The most to keep on the GPU, such as 2GiB. Entries that do not fit are streamed
     #[arg(long, value_name = "BYTES")]
@@ -83,103 +82,14 @@ impl GpuArgs {
 }
 
 impl DeviceArgs {
+    /// For the Gibbs sampler, `auto` means the CPU.
+    pub fn for_fit(&self, fit: &Fit) -> Self {
+        let is_cpu = fit.options().solver == Solver::Gibbs && self.device.eq_ignore_ascii_case("auto");
+        Self { device: if is_cpu { "cpu" } else { &self.device }.into(), ..self.clone() }
+    }
+
     pub fn open(&self, console: &Console) -> Result<Device> {
         self.gpu.open(&self.device, console)
-    }
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "The model")]
-pub struct ModelArgs {
-    /// The number of components, from 1 to 1024. Tucker may have one per mode, as in 50,100,100
-    /// [default: 50, or that of --init]
-    #[arg(long, short, value_name = "N", value_delimiter = ',')]
-    rank: Vec<usize>,
-    /// The family of the model [default: ntf, or that of --init]
-    #[arg(long, ignore_case = true)]
-    model: Option<Kind>,
-    /// What to minimize [default: kl for ntf, or that of --init]
-    #[arg(long, ignore_case = true)]
-    loss: Option<Loss>,
-    /// How to minimize it
-    #[arg(long, ignore_case = true, value_enum, default_value_t)]
-    solver: Solver,
-    /// Under KL, a pseudo-count added to every factor cell
-    #[arg(long, default_value_t, value_name = "COUNT", allow_negative_numbers = true)]
-    smoothing: f64,
-    /// A penalty on the sum of the factors' cells, which makes them sparse
-    #[arg(long, default_value_t, value_name = "WEIGHT", allow_negative_numbers = true)]
-    l1: f64,
-    /// A penalty on half the sum of their squares
-    #[arg(long, default_value_t, value_name = "WEIGHT", allow_negative_numbers = true)]
-    l2: f64,
-    /// Chooses the random start, which is the same on every device
-    #[arg(long, default_value_t, value_name = "N")]
-    seed: u64,
-    /// Start from this model, matching rows by their labels
-    #[arg(long, value_name = "MODEL")]
-    init: Option<PathBuf>,
-    /// Modes of --init to hold fixed, by name or by number from 1
-    #[arg(long, value_name = "MODE", value_delimiter = ',', requires = "init")]
-    fix: Vec<String>,
-    /// What the gathers read
-    #[arg(long, ignore_case = true, value_enum, default_value_t)]
-    precision: Precision,
-    #[command(flatten)]
-    treatment: Treatment,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Cuts, then weighting")]
-pub struct Treatment {
-    #[command(flatten)]
-    pub cuts: Cuts,
-    /// What each count f becomes [default: none]
-    #[arg(long, ignore_case = true)]
-    pub weight: Option<Weighting>,
-}
-
-impl Treatment {
-    pub fn apply(&self, tensor: &Tensor) -> polyad::Result<Tensor> {
-        tensor.cut(&self.cuts)?.weighted(self.weight.unwrap_or_default())
-    }
-}
-
-impl ModelArgs {
-    pub fn fit(&self) -> Result<Fit> {
-        // A start may be anything, such as a model edited in NumPy. A fixed factor is kept for good.
-        let load =
-            |path: &PathBuf| if self.fix.is_empty() { Model::load_edited(path) } else { Model::load(path) };
-        let init = self.init.as_ref().map(load).transpose()?;
-        let kind = self.model.or(init.as_ref().map(Model::kind)).unwrap_or_default();
-        let weight = self.treatment.weight.or(init.as_ref().map(|init| init.training().options.weight));
-        let mut fit = Fit::new(kind, init.as_ref().map_or(50, Model::rank))
-            .cuts(self.treatment.cuts.clone())
-            .weight(weight.unwrap_or_default());
-        if !self.rank.is_empty() {
-            fit = fit.ranks(&self.rank);
-        }
-        let implied = match self.solver {
-            Solver::Hals => Some(Loss::Frobenius),
-            _ => init.as_ref().filter(|init| init.kind() == kind).map(|init| init.training().options.loss),
-        };
-        if let Some(loss) = self.loss.or(implied) {
-            fit = fit.loss(loss);
-        }
-        if let Some(init) = init {
-            let mut fixed =
-                self.fix.iter().map(|mode| init.find_mode(mode)).collect::<polyad::Result<Vec<_>>>()?;
-            fixed.sort_unstable();
-            fixed.dedup();
-            fit = fit.init(init).fixed(fixed);
-        }
-        Ok(fit
-            .solver(self.solver)
-            .smoothing(self.smoothing)
-            .l1(self.l1)
-            .l2(self.l2)
-            .seed(self.seed)
-            .precision(self.precision))
     }
 }
 
@@ -190,6 +100,13 @@ pub fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
         return Err(Usage(format!("{} is an input, so it cannot be the output too", output.display())).into());
     }
     Ok(polyad::check_writable(output)?)
+}
+
+pub fn check_model_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
+    if is_standard_output(output) {
+        return Err(Usage("a model is a binary file, so -o needs a file's name".into()).into());
+    }
+    check_output(output, inputs)
 }
 
 pub fn is_standard_output(path: &Path) -> bool {

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::{Kind, Loss, Model, Stop, Weighting};
+use polyad::{Kind, Loss, Model, Solver, Stop, Weighting};
 use serde_json::{Value, json};
 
 use super::print::{self, Console};
@@ -11,7 +11,8 @@ use super::shared::{Size, merged};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   polyad show svo.safetensors
-  polyad show svo.safetensors --top 15 --components 5")]
+  polyad show svo.safetensors --top 15 --components 5
+  polyad show svo.safetensors --word bank")]
 pub struct Args {
     /// A file written by `polyad fit`
     model: PathBuf,
@@ -21,6 +22,12 @@ pub struct Args {
     /// Print only the heaviest components [default: all]
     #[arg(long, value_name = "N")]
     components: Option<usize>,
+    /// Print the components that this word takes part in, by its share in them
+    #[arg(long)]
+    word: Option<String>,
+    /// The mode of --word [default: each that has it]
+    #[arg(long, requires = "word")]
+    mode: Option<String>,
 }
 
 const TOP: usize = 8;
@@ -28,7 +35,14 @@ const TOP: usize = 8;
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let model = Model::load(&self.model)?;
-        let view = View::new(&model, self.top, self.components.unwrap_or(usize::MAX));
+        let mut view = View::new(&model, self.top, self.components.unwrap_or(usize::MAX));
+        if let Some(word) = &self.word {
+            view.listed = self.components_of(&model, word)?;
+            return console.result(
+                || json!({ "word": word, "components": view.json() }),
+                || view.text().trim_start().into(),
+            );
+        }
         console.result(
             || {
                 merged([
@@ -44,11 +58,30 @@ impl Args {
             },
         )
     }
+
+    fn components_of(&self, model: &Model, word: &str) -> Result<Vec<Listed>> {
+        let modes = self.mode.iter().map(|mode| model.find_mode(mode)).collect::<polyad::Result<Vec<_>>>()?;
+        let mut listed = Vec::new();
+        for (mode, row) in model.find_among(&modes, word)? {
+            let shares = model.components_of(mode, row);
+            let least = shares.first().map_or(0.0, |largest| largest.1 / 10.0);
+            let large = shares.iter().take_while(|(_, share)| *share >= least).count().min(5);
+            let shares = shares.into_iter().take(self.components.unwrap_or(large));
+            listed.extend(shares.map(|(component, share)| Listed { component, word: Some((mode, share)) }));
+        }
+        Ok(listed)
+    }
+}
+
+struct Listed {
+    component: usize,
+    /// The mode of the word that was asked about, and the component's share in it.
+    word: Option<(usize, f64)>,
 }
 
 pub fn leading_components(model: &Model) -> String {
     let view = View::new(model, TOP, 12);
-    let rest = model.live_components() - view.count;
+    let rest = model.live_components() - view.listed.len();
     let hint = format!("\n… and {rest} more. Write the model with -o, and `polyad show` prints them all.");
     view.text() + if rest > 0 { &hint } else { "" }
 }
@@ -57,7 +90,7 @@ struct View<'a> {
     model: &'a Model,
     /// By mode, then by component.
     tops: Vec<Vec<Vec<(usize, f32)>>>,
-    count: usize,
+    listed: Vec<Listed>,
 }
 
 impl<'a> View<'a> {
@@ -65,13 +98,22 @@ impl<'a> View<'a> {
         Self {
             model,
             tops: (0..model.order()).map(|mode| model.top_rows(mode, top)).collect(),
-            count: components.min(model.live_components()),
+            listed: (0..components.min(model.live_components()))
+                .map(|component| Listed { component, word: None })
+                .collect(),
         }
     }
 
     fn text(&self) -> String {
         let (model, total) = (self.model, self.model.weights().iter().copied().map(f64::from).sum::<f64>());
-        let component = |r: usize| {
+        let component = |&Listed { component: r, word }: &Listed| {
+            let of_word = word.map(|(mode, share)| {
+                format!(
+                    ": {} of the word as {}",
+                    print::percent(share),
+                    print::printable(model.modes()[mode].name())
+                )
+            });
             let weight = f64::from(model.weights()[r]);
             let share = match model.kind() {
                 Kind::Ntf => format!(" ({:.1}%)", 100.0 * weight / total),
@@ -95,17 +137,20 @@ impl<'a> View<'a> {
                 [format!("  {}", mode.name()), labels.join(", ")]
             });
             format!(
-                "\ncomponent {}, weight {}{share}{stability}\n{}",
+                "\ncomponent {}, weight {}{share}{stability}{}\n{}",
                 r + 1,
                 print::number(weight),
+                of_word.unwrap_or_default(),
                 print::table("<<", rows)
             )
         };
-        (0..self.count).map(component).collect()
+        self.listed.iter().map(component).collect()
     }
 
     fn json(&self) -> Value {
-        let component = |r: usize| {
+        let component = |&Listed { component: r, word }: &Listed| {
+            let of_word =
+                word.map(|(mode, share)| json!({ "mode": self.model.modes()[mode].name(), "share": share }));
             let modes = self.model.modes().iter().zip(&self.tops).enumerate().map(|(at, (mode, tops))| {
                 let top: Value = tops[r]
                     .iter()
@@ -114,9 +159,12 @@ impl<'a> View<'a> {
                 json!({ "mode": mode.name(), "column": self.model.column(at, r) + 1, "top": top })
             });
             let (weight, stability) = (self.model.weights()[r], self.model.training().stability.get(r));
-            json!({ "component": r + 1, "weight": weight, "stability": stability, "modes": modes.collect::<Value>() })
+            merged([
+                json!({ "component": r + 1, "weight": weight, "stability": stability, "modes": modes.collect::<Value>() }),
+                json!(of_word),
+            ])
         };
-        (0..self.count).map(component).collect()
+        self.listed.iter().map(component).collect()
     }
 }
 
@@ -139,6 +187,7 @@ pub fn training_facts(model: &Model) -> Vec<(&'static str, String)> {
     parts.extend(
         (options.weight != Weighting::None).then(|| format!("{} weighting", print::name(options.weight))),
     );
+    parts.extend((options.ensemble > 1).then(|| format!("the mean of {} runs", options.ensemble)));
     let penalties = [("smoothing", options.smoothing), ("l1", options.l1), ("l2", options.l2)];
     parts.extend(
         penalties
@@ -155,6 +204,7 @@ pub fn training_facts(model: &Model) -> Vec<(&'static str, String)> {
     let iterations = print::counted(training.history.len(), "iteration", "iterations");
     let stop = match training.stop {
         Stop::Converged => format!("converged after {iterations}"),
+        Stop::IterationLimit if options.solver == Solver::Gibbs => format!("sampled for {iterations}"),
         Stop::IterationLimit => format!("reached the limit of {iterations}"),
     };
     let trivial = if options.loss == Loss::Kl { "the best model of rank 1" } else { "the zero model" };

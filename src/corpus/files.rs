@@ -14,7 +14,7 @@ use super::plain::{Page, Splitter};
 use super::transcript::{Scribe, folded};
 use super::units::Units;
 use super::{CountProgress, conllu, plain};
-use crate::io::source::{Source, Text, display_name};
+use crate::io::source::{Source, Text, display_name, for_each_line};
 use crate::{Error, Result};
 
 /// A file below this size is left to one thread.
@@ -63,19 +63,17 @@ pub(super) fn list(paths: &[impl AsRef<Path>]) -> Result<Vec<CorpusFile>> {
 
 /// The words of a stop list: one or more on a line, between spaces, commas or semicolons.
 pub(super) fn stop_words(path: &Path, encoding: Option<&str>) -> Result<HashSet<String>> {
-    let mut words = [HashSet::new()];
-    let read = |words: &mut HashSet<String>, lines: &str, _| {
+    let mut words = HashSet::new();
+    for_each_line(path, encoding, |line| {
         // `#` and `|` begin comments in the lists that are passed around.
-        let lines = lines.split(['\n', '\r']).filter_map(|line| line.split(['#', '|']).next());
-        let cells =
-            lines.flat_map(|line| line.split(|c: char| c.is_whitespace() || ",;\"\u{feff}".contains(c)));
+        let cells = line
+            .split(['#', '|'])
+            .take(1)
+            .flat_map(|line| line.split(|c: char| c.is_whitespace() || ",;\"".contains(c)));
         words.extend(cells.filter(|cell| !cell.is_empty()).map(folded));
         Ok(())
-    };
-    Source::open(path)
-        .and_then(|source| Text::new(source, encoding)?.for_each_lines(&mut words, read))
-        .map_err(|error| error.in_file(display_name(path)))?;
-    Ok(std::mem::take(&mut words[0]))
+    })?;
+    Ok(words)
 }
 
 pub(super) struct Worker<'a> {

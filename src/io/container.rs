@@ -138,8 +138,12 @@ impl Container {
         Self::new(Source::open(path)?)
     }
 
-    pub(super) fn new(source: Source) -> Result<Self> {
-        if !matches!(source.head(), [_, _, _, _, 0, 0, 0, 0, b'{', ..]) {
+    pub fn is_at_start_of(source: &Source) -> bool {
+        matches!(source.head(), [_, _, _, _, 0, 0, 0, 0, b'{', ..])
+    }
+
+    pub fn new(source: Source) -> Result<Self> {
+        if !Self::is_at_start_of(&source) {
             return Err(Error::data("this is not a model file, or its start is damaged")
                 .with_help("`polyad fit INPUT -o MODEL` makes one"));
         }

@@ -26,6 +26,7 @@ pub(super) struct Dialect {
 }
 
 /// One row of the sample.
+#[derive(Clone)]
 pub(super) struct Record<'a> {
     pub cells: Vec<Cow<'a, str>>,
     /// Where it starts in the sample.

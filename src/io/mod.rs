@@ -14,6 +14,7 @@ mod numpy;
 pub(crate) mod output;
 mod parquet;
 mod prepared;
+pub(crate) mod rows;
 pub(crate) mod source;
 mod table;
 pub(crate) mod text;
@@ -119,7 +120,7 @@ impl ReadOptions {
             [b'P', b'A', b'R', b'1', 0x15 | 0x19, ..] => parquet::read(source, self, collector)?,
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => numpy::read_dense(source, collector)?,
             [b'P', b'K', 3, 4, ..] => numpy::read_archive(source, collector)?,
-            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => prepared::read(source, collector)?,
+            _ if container::Container::is_at_start_of(&source) => prepared::read(source, collector)?,
             _ => {
                 let text = Text::new(source, self.encoding.as_deref())?;
                 let first = text.head()?.split_whitespace().next().map(str::to_lowercase);

@@ -247,6 +247,16 @@ impl Text {
         Ok(Some(first))
     }
 
+    /// The next whole records, with their first line.
+    pub fn next_text<'a>(
+        &mut self,
+        buffer: &'a mut Vec<u8>,
+        cut: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Result<Option<(&'a str, u64)>> {
+        let Some(line) = self.next_chunk(buffer, cut)? else { return Ok(None) };
+        Ok(Some((decode(buffer, line, self.newline, self.transcoded)?, line)))
+    }
+
     /// As [`Text::for_each_chunk`], for records of one line each.
     pub fn for_each_lines<S: Send>(
         self,
@@ -296,6 +306,31 @@ impl Text {
             .min_by_key(|error| error.place().and_then(|place| place.line).unwrap_or(u64::MAX))
             .map_or(Ok(()), Err)
     }
+}
+
+/// Calls `visit` with each line of a file that is not blank, and names the line of its error.
+pub(crate) fn for_each_line(
+    path: &Path,
+    encoding: Option<&str>,
+    mut visit: impl FnMut(&str) -> Result<()>,
+) -> Result<()> {
+    let mut read = || {
+        let (mut text, mut buffer) = (Text::new(Source::open(path)?, encoding)?, Vec::new());
+        let newline = text.newline;
+        while let Some((lines, first)) =
+            text.next_text(&mut buffer, |bytes| memrchr(newline, bytes).map(|at| at + 1))?
+        {
+            let lines = lines
+                .split(newline as char)
+                .map(|line| line.trim_start_matches('\u{feff}').trim_end())
+                .zip(first..);
+            lines
+                .filter(|(line, _)| !line.is_empty())
+                .try_for_each(|(line, number)| visit(line).map_err(|error| error.on_line(number)))?;
+        }
+        Ok(())
+    };
+    read().map_err(|error: Error| error.in_file(display_name(path)))
 }
 
 /// Refuses what would otherwise be decoded with loss.

@@ -24,20 +24,8 @@ pub(super) fn read_as(
     options: &ReadOptions,
     collector: &mut Collector,
 ) -> Result<String> {
-    let head = text.head()?;
-    let line_at =
-        |at: usize| text.line() + memchr_iter(dialect.newline, &head.as_bytes()[..at]).count() as u64;
-    let mut records = dialect.sample(head);
-    // Between spaces, a comment may well have as many words as the table has columns.
-    let comments =
-        records.iter().take_while(|record| dialect.separator == SPACES && record.cells[0] == "#").count();
-    records.drain(..comments);
-    let top = Top::find(&records, options.header, line_at)?;
-    let rows: Vec<Row> = records[top.data..]
-        .iter()
-        .filter(|record| record.cells.len() == top.width)
-        .map(|record| &record.cells[..])
-        .collect();
+    let top = Top::read(dialect, &text, |_| options.header)?;
+    let rows: Vec<Row> = top.sample.iter().map(|record| &record.cells[..]).collect();
     let style = Numbers { decimal: options.decimal, points_may_group: dialect.separator == b';' };
     let columns = Columns::choose(
         top.header.as_deref(),
@@ -59,41 +47,64 @@ pub(super) fn read_as(
         if top.header.is_some() { "a" } else { "no" },
         columns.describe()
     );
-    let header: Option<Vec<String>> =
-        top.header.as_ref().map(|header| header.iter().map(|name| name.to_string()).collect());
-    let (width, start) = (top.width, records.get(top.data).map_or(head.len(), |record| record.start));
+    let (body, start) = (top.body(dialect, Some(columns.needed())), top.start);
     text.skip(start)?;
-
-    // Files joined by `cat` repeat their header.
-    let is_header =
-        |cells: Row| header.as_ref().is_some_and(|header| cells[0] == header[0] && cells.iter().eq(header));
     collector.collect_labels(columns, |columns, workers| {
-        let needed = columns.needed();
         text.for_each_chunk(
             workers,
             |bytes| dialect.cut(bytes),
             |worker, chunk, first_line| {
-                let (mut at, mut cells) = (0, Vec::new());
-                while at < chunk.len() {
-                    let start = at;
-                    let line = || {
-                        first_line + memchr_iter(dialect.newline, &chunk.as_bytes()[..start]).count() as u64
-                    };
-                    at = dialect.split(chunk, at, &mut cells).map_err(|error| error.on_line(line()))?;
-                    let used = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
-                    let fits = cells.len() >= needed && used <= width;
-                    if used == 0 || cells[0].starts_with('#') && (!fits || used == 1) || is_header(&cells) {
-                        continue;
-                    } else if !fits {
-                        return Err(wrong_width(cells.len(), needed, dialect).on_line(line()));
-                    }
-                    worker.push(columns, &cells, line)?;
-                }
-                Ok(())
+                body.for_each_row(chunk, first_line, |cells, start| {
+                    worker.push(columns, cells, || body.line_at(chunk, first_line, start))
+                })
             },
         )
     })?;
     Ok(how)
+}
+
+/// What it takes to read the rows below the top.
+pub(super) struct Body {
+    pub dialect: Dialect,
+    pub width: usize,
+    /// The cells that a row must have.
+    pub needed: usize,
+    pub header: Option<Vec<String>>,
+}
+
+impl Body {
+    pub fn line_at(&self, chunk: &str, first_line: u64, at: usize) -> u64 {
+        first_line + memchr_iter(self.dialect.newline, &chunk.as_bytes()[..at]).count() as u64
+    }
+
+    /// Calls `visit` with the cells of each row of data, and where in the chunk it starts.
+    #[inline]
+    pub fn for_each_row<'a>(
+        &self,
+        chunk: &'a str,
+        first_line: u64,
+        mut visit: impl FnMut(&[Cow<'a, str>], usize) -> Result<()>,
+    ) -> Result<()> {
+        // Files joined by `cat` repeat their header.
+        let is_header = |cells: Row| {
+            self.header.as_ref().is_some_and(|header| cells[0] == header[0] && cells.iter().eq(header))
+        };
+        let (mut at, mut cells) = (0, Vec::new());
+        while at < chunk.len() {
+            let start = at;
+            let on_line = |error: Error| error.on_line(self.line_at(chunk, first_line, start));
+            at = self.dialect.split(chunk, at, &mut cells).map_err(on_line)?;
+            let used = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+            let fits = cells.len() >= self.needed && used <= self.width;
+            if used == 0 || cells[0].starts_with('#') && (!fits || used == 1) || is_header(&cells) {
+                continue;
+            } else if !fits {
+                return Err(on_line(wrong_width(cells.len(), self.needed, self.dialect)));
+            }
+            visit(&cells, start)?;
+        }
+        Ok(())
+    }
 }
 
 fn wrong_width(found: usize, expected: usize, dialect: Dialect) -> Error {
@@ -103,20 +114,36 @@ fn wrong_width(found: usize, expected: usize, dialect: Dialect) -> Error {
 }
 
 /// What stands above the data.
-struct Top<'a> {
+pub(super) struct Top<'a> {
     width: usize,
     titles: usize,
     header: Option<Vec<Cow<'a, str>>>,
-    /// The first record of data.
-    data: usize,
+    /// Where the data start, and their first rows.
+    pub start: usize,
+    sample: Vec<Record<'a>>,
 }
 
 impl<'a> Top<'a> {
-    fn find(
-        records: &[Record<'a>],
-        has_header: Option<bool>,
-        line_at: impl Fn(usize) -> u64,
+    /// Without `needed`, a row must have all its cells.
+    pub fn body(&self, dialect: Dialect, needed: Option<usize>) -> Body {
+        let header = self.header.as_ref().map(|header| header.iter().map(|name| name.to_string()).collect());
+        Body { dialect, width: self.width, needed: needed.unwrap_or(self.width), header }
+    }
+
+    /// `has_header` gets the first full row, and may settle what would otherwise be guessed.
+    pub fn read(
+        dialect: Dialect,
+        text: &'a Text,
+        has_header: impl Fn(&[&str]) -> Option<bool>,
     ) -> Result<Self> {
+        let head = text.head()?;
+        let line_at =
+            |at: usize| text.line() + memchr_iter(dialect.newline, &head.as_bytes()[..at]).count() as u64;
+        let records = dialect.sample(head);
+        // Between spaces, a comment may well have as many words as the table has columns.
+        let comments =
+            records.iter().take_while(|record| dialect.separator == SPACES && record.cells[0] == "#").count();
+        let records = &records[comments..];
         let Some(width) = usual_width(records) else {
             let cause = if records.is_empty() {
                 "there are no entries: every row is blank"
@@ -146,23 +173,36 @@ impl<'a> Top<'a> {
             Some(names)
         };
 
+        let top = |titles, header, data: usize| {
+            let sample =
+                records[data..].iter().filter(|record| record.cells.len() == width).cloned().collect();
+            Ok(Self {
+                width,
+                titles,
+                header,
+                start: records.get(data).map_or(head.len(), |record| record.start),
+                sample,
+            })
+        };
+
+        let has_header = has_header(&records[first].cells.iter().map(AsRef::as_ref).collect::<Vec<_>>());
         let guess = || {
             is_header(&records[first].cells, &rows[1..])
                 .map_err(|error| error.on_line(line_at(records[first].start)))
         };
         if has_header.map_or_else(guess, Ok)? && !is_above_row_names(records, first, &rows) {
-            return Ok(Self { width, titles: first, header: named(&records[first], 0), data: first + 1 });
+            return top(first, named(&records[first], 0), first + 1);
         }
         let above = first.checked_sub(1).map(|above| &records[above]).filter(|_| has_header != Some(false));
         if let Some(above) = above.filter(|_| is_above_row_names(records, first, &rows)) {
-            return Ok(Self { width, titles: first - 1, header: named(above, 1), data: first });
+            return top(first - 1, named(above, 1), first);
         }
         // Without a header, a line of several cells is more likely a damaged row than a title.
         let titles = records[..first]
             .iter()
             .take_while(|record| filled(record) == 1 || record.cells[0].starts_with('#'))
             .count();
-        Ok(Self { width, titles, header: None, data: titles })
+        top(titles, None, titles)
     }
 }
 

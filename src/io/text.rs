@@ -19,7 +19,7 @@ fn is_formula(cell: &str) -> bool {
 pub(crate) fn cell(label: &str, separator: char) -> Cow<'_, str> {
     // In a comma-separated file, any other separator could mislead a reader.
     let separators: &[char] = if separator == ',' { &[',', ';', '|', '\t'] } else { &[separator] };
-    if label.contains(separators) || label.contains(['"', '\n', '\r']) {
+    if label.bytes().any(|byte| matches!(byte, b'"' | b'\n' | b'\r') || separators.contains(&byte.into())) {
         quoted_cell(label).into()
     } else {
         guarded(label)
@@ -36,7 +36,7 @@ fn guarded(label: &str) -> Cow<'_, str> {
 
 /// Undoes the apostrophe of [`cell`].
 #[inline]
-pub(super) fn unguarded(cell: &str) -> &str {
+pub(crate) fn unguarded(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|label| is_formula(label)).unwrap_or(cell)
 }
 

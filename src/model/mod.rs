@@ -1,22 +1,32 @@
-//! A fitted model: what it holds, how it is stored, and how two compare.
+//! A fitted model: what it holds, how it is stored, and what it answers.
 
 mod align;
 mod compare;
+mod complete;
 mod core;
+mod ensemble;
 mod export;
 mod norm;
 mod options;
+mod report;
+mod score;
+mod score_table;
 mod store;
+
+use std::sync::OnceLock;
 
 use ndarray::Array2;
 use rayon::prelude::*;
 
 pub use compare::{Comparison, Pair};
+pub use complete::Completion;
 pub(crate) use core::{fold, unfold};
 pub use export::ExportFormat;
 pub(crate) use export::write_rows;
 pub(crate) use norm::Norm;
 pub use options::{Kind, Loss, Options, Restart, Solver, Stop, Training};
+pub use score::{Score, ScoreBy};
+pub use score_table::{OPEN_SLOT, ScoredTuple};
 
 use self::core::Core;
 use crate::tensor::{Mode, Problem, Weigher, position_of};
@@ -40,6 +50,7 @@ pub struct Model {
     scales: Option<Array2<f32>>,
     core: Option<Core>,
     weigher: Weigher,
+    margins: OnceLock<score::Margins>,
     training: Training,
 }
 
@@ -99,7 +110,7 @@ impl Model {
         Ok(Self { scales: scales.map(rescaled), ..Self::assembled(problem, factors, weights, training)? })
     }
 
-    fn assembled(
+    pub(crate) fn assembled(
         problem: &Problem,
         factors: Vec<Array2<f32>>,
         weights: Vec<f32>,
@@ -120,8 +131,21 @@ impl Model {
             scales: None,
             core: None,
             weigher: Weigher::default(),
+            margins: OnceLock::new(),
             training,
         })
+    }
+
+    pub(crate) fn with_mode(mut self, mode: Mode, factor: Array2<f32>, totals: Vec<f64>) -> Self {
+        self.modes.push(mode);
+        self.factors.push(factor);
+        self.totals.push(totals);
+        self
+    }
+
+    /// How often each row occurred, as far as the weighting lets that be known.
+    pub(crate) fn frequencies(&self, mode: usize) -> &[f64] {
+        if self.weigher.rows.len() == self.order() { &self.weigher.rows[mode] } else { &self.totals[mode] }
     }
 
     pub(crate) fn with_weigher(self, weigher: Weigher) -> Self {
@@ -214,30 +238,6 @@ impl Model {
     /// The number of components that carry weight. They come first; the rest are dead.
     pub fn live_components(&self) -> usize {
         self.weights.iter().take_while(|weight| weight.abs() > DEAD_SHARE * self.weights[0].abs()).count()
-    }
-
-    /// The model's value at one cell, or `None` outside its shape.
-    pub fn value(&self, index: &[usize]) -> Option<f64> {
-        let is_inside =
-            index.len() == self.order() && index.iter().zip(&self.modes).all(|(&row, mode)| row < mode.len());
-        let component = |(r, &weight): (usize, &f32)| {
-            index
-                .iter()
-                .zip(&self.factors)
-                .fold(f64::from(weight), |product, (&row, factor)| product * f64::from(factor[[row, r]]))
-        };
-        is_inside.then(|| match &self.core {
-            None => self.weights.iter().enumerate().map(component).sum(),
-            Some(core) => {
-                let rows: Vec<_> =
-                    index.iter().zip(&self.factors).map(|(&row, factor)| factor.row(row)).collect();
-                core.contract(&rows, 0)
-                    .iter()
-                    .zip(&rows[0])
-                    .map(|(weight, &cell)| weight * f64::from(cell))
-                    .sum()
-            }
-        })
     }
 
     /// For each component, the `count` rows of a mode with the largest cells by absolute value,

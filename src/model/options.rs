@@ -52,6 +52,8 @@ pub enum Solver {
     Hals,
     /// Alternating least squares, for PARAFAC
     Als,
+    /// Gibbs sampling, for KL on counts. It predicts unseen tuples best, and runs on the CPU
+    Gibbs,
 }
 
 /// Everything that shapes a model besides its data. [`Fit`](crate::Fit) sets each field.
@@ -60,7 +62,7 @@ pub enum Solver {
 pub struct Options {
     /// The family of the model.
     pub model: Kind,
-    /// The number of components. For Tucker, the most columns of any factor.
+    /// The number of components of one run. For Tucker, the most columns of any factor.
     pub rank: usize,
     /// For Tucker, the columns of each factor, unless all have `rank`.
     #[serde(default)]
@@ -89,12 +91,26 @@ pub struct Options {
     pub seed: u64,
     /// The number of runs, of which the best is kept.
     pub restarts: usize,
+    /// The number of runs whose mean is the model.
+    #[serde(default = "one")]
+    pub ensemble: usize,
     /// What the gathers read.
     pub precision: Precision,
     /// The checksum of the model that the run started from, if it was not a random start.
     pub init: Option<u32>,
     /// The modes of that model which were held fixed, counted from 0.
     pub fixed: Vec<usize>,
+}
+
+fn one() -> usize {
+    1
+}
+
+impl Options {
+    /// The runs of a fit, from consecutive seeds.
+    pub fn runs(&self) -> usize {
+        self.restarts.max(self.ensemble)
+    }
 }
 
 /// Why a run ended.
@@ -124,7 +140,8 @@ pub struct Training {
     /// A trivial model's loss minus this one's. The trivial model is the best one of rank 1 under
     /// KL, and all zeros under Frobenius.
     pub gain: f64,
-    /// The loss after each iteration.
+    /// The loss after each iteration; of an ensemble, that of its first run. The Gibbs sampler leaves
+    /// each count out of the model that predicts it, so its losses are higher.
     pub history: Vec<f64>,
     /// Each run, if there were several.
     pub restarts: Vec<Restart>,

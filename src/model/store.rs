@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Core, Kind, Model, Training};
 use crate::Result;
 use crate::io::container::{Container, Contents, damaged};
+use crate::io::source::Source;
 use crate::tensor::Weigher;
 
 const FORMAT: &str = "model";
@@ -52,6 +53,14 @@ impl Model {
         self.contents().checksum()
     }
 
+    /// Whether a path names a safetensors file that is not a prepared tensor. A pipe is not looked at.
+    pub fn is_model_file(path: impl AsRef<Path>) -> bool {
+        let source = path.as_ref().is_file().then(|| Source::open(path.as_ref()).ok()).flatten();
+        source.is_some_and(|source| {
+            Container::is_at_start_of(&source) && !Container::new(source).is_ok_and(|file| file.has("values"))
+        })
+    }
+
     /// Reads a model, and refuses a file that is damaged.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
@@ -67,8 +76,8 @@ impl Model {
 
     fn read(file: &Container) -> Result<Self> {
         let Header { modes, training } = file.header(FORMAT)?;
-        let (rank, order) = (training.options.rank, modes.len());
-        if !(1..=crate::limits::MAX_RANK).contains(&rank) {
+        let (rank, order) = (training.options.rank.saturating_mul(training.options.ensemble), modes.len());
+        if !(1..=crate::limits::MAX_ENSEMBLE_RANK).contains(&rank) {
             return Err(damaged(format!("its rank is {rank}")));
         }
         let modes = file.modes(modes, "factor")?;
@@ -92,6 +101,7 @@ impl Model {
             totals: by_row("totals", order)?,
             weigher: Weigher { weighting, rows, size },
             core,
+            margins: Default::default(),
             scales: file.has("scales").then(|| file.matrix("scales", (order, rank))).transpose()?,
             modes,
             training,

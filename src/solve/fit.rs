@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::checkpoint::{Checkpoints, Keeper};
 use super::job::Job;
-use super::reduce;
 use super::run::Record;
-use crate::backend::{Backend, Device, Precision};
+use super::{Watch, defaults, gibbs, reduce};
+use crate::backend::{Backend, Device, DeviceKind, Precision};
 use crate::model::{Kind, Loss, Model, Options, Solver};
 use crate::tensor::{Cuts, Problem, Tensor, Weigher, Weighting};
 use crate::{Error, ErrorKind, Result};
@@ -26,7 +26,10 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Debug)]
 pub struct Fit {
     pub(super) options: Options,
-    device: Option<Device>,
+    /// Whether these options were set. If not, they follow from the others and the data.
+    has_smoothing: bool,
+    has_iterations: bool,
+    pub(super) device: Option<Device>,
     init: Option<Arc<Model>>,
     checkpoints: Option<Checkpoints>,
 }
@@ -39,6 +42,8 @@ pub struct Progress {
     pub restart: usize,
     /// The iterations that it has done.
     pub iteration: usize,
+    /// The most that it will do.
+    pub limit: usize,
     /// Its latest known loss, which is a few iterations old.
     pub loss: Option<f64>,
 }
@@ -117,11 +122,19 @@ impl Fit {
             l2: 0.0,
             seed: 0,
             restarts: 1,
+            ensemble: 1,
             precision: Precision::F32,
             init: None,
             fixed: Vec::new(),
         };
-        Self { options, device: None, init: None, checkpoints: None }
+        Self {
+            options,
+            has_smoothing: false,
+            has_iterations: false,
+            device: None,
+            init: None,
+            checkpoints: None,
+        }
     }
 
     setters! {
@@ -133,13 +146,9 @@ impl Fit {
         loss: Loss,
         /// How to minimize it.
         solver: Solver,
-        /// The most iterations of a run.
-        iterations: usize,
         /// Ends a run when an iteration changes the objective by less than this share of the
         /// [gain](crate::Training::gain). With 0, a run goes on to the limit.
         tolerance: f64,
-        /// Under KL, adds this pseudo-count to every factor cell.
-        smoothing: f64,
         /// Adds this times Σ|a| over the factors' cells to the objective.
         l1: f64,
         /// Adds this times ½Σa² over the factors' cells to the objective.
@@ -148,13 +157,30 @@ impl Fit {
         seed: u64,
         /// Runs from this many starts, with consecutive seeds, and keeps the best.
         restarts: usize,
+        /// Runs from this many starts, and keeps their mean: one model of all their components.
+        ensemble: usize,
         /// What the gathers read.
         precision: Precision,
         /// Holds these modes of the [initial model](Fit::init) fixed, counted from 0.
         fixed: Vec<usize>,
     }
 
-    /// Where to run. The default is [`Device::auto`].
+    /// The most iterations of a run. The default is [`Fit::ITERATIONS`], or 200 for the Gibbs sampler.
+    #[must_use]
+    pub fn iterations(mut self, iterations: usize) -> Self {
+        (self.options.iterations, self.has_iterations) = (iterations, true);
+        self
+    }
+
+    /// Under KL, adds this pseudo-count to every factor cell. By default, a large sparse table of
+    /// counts gets as much as suits its share of tuples that occur once, and any other gets none.
+    #[must_use]
+    pub fn smoothing(mut self, smoothing: f64) -> Self {
+        (self.options.smoothing, self.has_smoothing) = (smoothing, true);
+        self
+    }
+
+    /// Where to run. The default is [`Device::auto`], or the CPU for the Gibbs sampler.
     #[must_use]
     pub fn device(self, device: Device) -> Self {
         Self { device: Some(device), ..self }
@@ -181,8 +207,16 @@ impl Fit {
     /// Checks the options against each other, which needs no data.
     pub fn check(&self) -> Result<()> {
         self.options.check()?;
-        if self.options.model.is_orthogonal() && self.checkpoints.as_ref().is_some_and(|saved| saved.resume) {
-            return Err(Error::options("svd and tucker save no checkpoints to resume from"));
+        let samples = self.options.solver == Solver::Gibbs;
+        if samples && self.device.as_ref().is_some_and(|device| device.kind() != DeviceKind::Cpu) {
+            return Err(
+                Error::options("the Gibbs sampler runs on the CPU only").with_help("leave out --device")
+            );
+        }
+        if (samples || self.options.model.is_orthogonal())
+            && self.checkpoints.as_ref().is_some_and(|saved| saved.resume)
+        {
+            return Err(Error::options("svd, tucker and gibbs save no checkpoints to resume from"));
         }
         let Some(init) = &self.init else { return Ok(()) };
         if init.kind() == Kind::Tucker {
@@ -227,21 +261,14 @@ impl Fit {
         };
         let (tensor, weigher) = self.treat(tensor)?;
         self.with_treated(&tensor, |job| {
-            let mut backend = job.backend()?;
+            let backend = (self.options.solver != Solver::Gibbs).then(|| job.backend()).transpose()?;
             let prepare = began.elapsed();
-            let runs = if self.options.model.is_orthogonal() {
-                let run = |restart| {
-                    let mut watch =
-                        |iteration, loss| watch(Progress { restart, iteration, loss: Some(loss) });
-                    let model = reduce::fit(job, &mut *backend, restart, &mut watch)?;
-                    let gain = model.training().gain;
-                    Ok((model, -gain))
-                };
-                (0..self.options.restarts).map(run).collect::<Result<_>>()?
-            } else {
-                self.alternate(job, backend, watch)?
+            let runs = match backend {
+                None => gibbs::sample(job, &mut watch)?.into_iter().map(|model| (model, 0.0)).collect(),
+                Some(backend) if self.options.model.is_orthogonal() => reduce::runs(job, backend, watch)?,
+                Some(backend) => self.alternate(job, backend, watch)?,
             };
-            let model = job.best_model(runs)?.with_weigher(weigher);
+            let model = job.final_model(runs)?.with_weigher(weigher);
             Ok(Fitted { model, prepare, solve: began.elapsed() - prepare })
         })
     }
@@ -251,17 +278,22 @@ impl Fit {
         &self,
         job: &Job,
         mut backend: Box<dyn Backend + '_>,
-        mut watch: impl FnMut(Progress) -> Result<()>,
+        mut watch: impl Watch,
     ) -> Result<Vec<(Model, f64)>> {
         let mut keeper = Keeper::new(self.checkpoints.as_ref(), job);
         let (mut runs, mut unfinished) = keeper.resume()?;
-        while runs.len() < self.options.restarts {
+        while runs.len() < self.options.runs() {
             let (state, record) =
                 unfinished.take().unwrap_or_else(|| (job.start(runs.len()), Record::default()));
             let mut run = job.run(&mut *backend, state, record)?;
             while run.step()? {
                 let loss = run.record.losses.last().map(|&loss| job.yardstick.loss(loss));
-                let onward = watch(Progress { restart: runs.len(), iteration: run.record.iterations, loss });
+                let onward = watch(Progress {
+                    restart: runs.len(),
+                    iteration: run.record.iterations,
+                    limit: job.options.iterations,
+                    loss,
+                });
                 keeper.save_if_due(&runs, &mut run, onward.is_err())?;
                 onward?;
             }
@@ -288,6 +320,10 @@ impl Fit {
         tensor: &Tensor,
         work: impl FnOnce(&Job) -> Result<T> + Send,
     ) -> Result<T> {
+        if self.options.solver == Solver::Gibbs {
+            return Err(Error::options("the Gibbs sampler has no kernels to check or time")
+                .with_help("leave out --solver"));
+        }
         self.with_treated(&self.treat(tensor)?.0, work)
     }
 
@@ -298,14 +334,16 @@ impl Fit {
     ) -> Result<T> {
         // Inside the pool, the many short parallel steps need not wake it each time.
         rayon::scope(|_| {
-            self.options.check_data(tensor)?;
-            let problem = Problem::new(tensor, &self.options.fixed);
-            work(&Job::new(
-                &self.options,
-                &problem,
-                self.device.clone().unwrap_or_else(Device::auto),
-                self.init.as_deref(),
-            )?)
+            let (mut options, samples) = (self.options.clone(), self.options.solver == Solver::Gibbs);
+            if !self.has_smoothing {
+                options.smoothing = defaults::smoothing(&options, tensor);
+            }
+            if !self.has_iterations && samples {
+                options.iterations = defaults::SWEEPS;
+            }
+            options.check_data(tensor)?;
+            let device = self.device.clone().unwrap_or_else(if samples { Device::cpu } else { Device::auto });
+            work(&Job::new(&options, &Problem::new(tensor, &options.fixed), device, self.init.as_deref())?)
         })
     }
 }

@@ -84,6 +84,9 @@ impl Model {
             tolerance: 1e-9,
             precision: Precision::F32,
             restarts: 1,
+            ensemble: 1,
+            rank: self.rank(),
+            smoothing: self.training().options.smoothing / self.training().options.ensemble as f64,
             init: Some(0),
             fixed,
             ..self.training().options.clone()

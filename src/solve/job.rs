@@ -7,7 +7,7 @@ use super::start;
 use crate::Result;
 use crate::backend::{Backend, Device, Projector, Rule, Setup, State};
 use crate::limits::ensure_memory;
-use crate::model::{Kind, Model, Options, Restart, Stop, Training};
+use crate::model::{Kind, Model, Options, Restart, Solver, Stop, Training};
 use crate::tensor::{INDICES_AS_LABELS, Problem, Tensor};
 
 pub(super) struct Job<'a> {
@@ -29,7 +29,8 @@ impl<'a> Job<'a> {
         let (setup, tensor) = (options.setup(problem), problem.tensor);
         let (used, all) =
             (problem.shape().iter().sum::<usize>() as u64, tensor.shape().iter().sum::<usize>() as u64);
-        let models = (options.restarts as u64).saturating_mul(4 * options.rank as u64);
+        let models = (options.runs() as u64)
+            .saturating_mul(if options.ensemble > 1 { 8 } else { 4 } * options.rank as u64);
         // The backend is gone by the time that the models get their empty rows back.
         let factors = used
             .saturating_mul(models.saturating_add(device.host_bytes_per_row(&setup)))
@@ -124,8 +125,17 @@ impl<'a> Job<'a> {
         Ok((Model::from_solution(self.problem, state.factors, &state.weights, scales, training)?, objective))
     }
 
+    /// The mean of an ensemble's runs, or else the best.
+    pub fn final_model(&self, mut runs: Vec<(Model, f64)>) -> Result<Model> {
+        if self.options.ensemble == 1 && self.options.solver != Solver::Gibbs {
+            return self.best_model(runs);
+        }
+        let first = runs.remove(0).0;
+        Ok(first.mean_with(runs.into_iter().map(|run| run.0).collect()).measured_on(self.problem.tensor))
+    }
+
     /// The model with the lowest objective, and how well the others agree with it.
-    pub fn best_model(&self, runs: Vec<(Model, f64)>) -> Result<Model> {
+    fn best_model(&self, runs: Vec<(Model, f64)>) -> Result<Model> {
         let best = (0..runs.len()).min_by(|&a, &b| runs[a].1.total_cmp(&runs[b].1)).unwrap_or(0);
         let mut models: Vec<Model> = runs.into_iter().map(|(model, _)| model).collect();
         let (mut restarts, mut stability) = (Vec::new(), Vec::new());

@@ -2,7 +2,7 @@
 
 use super::lanczos::block_size;
 use crate::backend::{Precision, Rule, Setup};
-use crate::limits::{MAX_CORE_CELLS, MAX_RANK, MAX_VALUE, ensure_memory};
+use crate::limits::{MAX_CORE_CELLS, MAX_ENSEMBLE_RANK, MAX_RANK, MAX_VALUE, ensure_memory};
 use crate::model::{Kind, Loss, Options, Solver};
 use crate::tensor::{INDICES_AS_LABELS, Problem, Tensor};
 use crate::{Error, Result};
@@ -15,8 +15,11 @@ impl Options {
             return Err(Error::options(format!("the rank is {rank}, but it must be from 1 to {MAX_RANK}")));
         }
         self.cuts.most_labels(self.cuts.keep.len())?;
-        if self.model.is_orthogonal() {
-            self.check_orthogonal()?;
+        self.check_unused()?;
+        if self.ensemble == 0 || self.ensemble.saturating_mul(self.rank) > MAX_ENSEMBLE_RANK {
+            return Err(Error::options(format!(
+                "--ensemble must be 1 or more, with at most {MAX_ENSEMBLE_RANK} components in all"
+            )));
         }
         for (name, value) in
             [("tolerance", self.tolerance), ("smoothing", self.smoothing), ("l1", self.l1), ("l2", self.l2)]
@@ -31,8 +34,15 @@ impl Options {
             _ if self.restarts == 0 => {
                 refuse("--restarts counts the runs, so it must be 1 or more", "leave it out for one run")
             }
-            _ if self.restarts > 1 && self.init.is_some() => {
-                refuse("every restart would begin at the same --init", "pass only one of them")
+            _ if self.restarts > 1 && self.ensemble > 1 => refuse(
+                "--restarts keeps the best run, and --ensemble keeps them all",
+                "pass only one of them",
+            ),
+            (Kind::Parafac, _, Solver::Gibbs) | (_, Loss::Frobenius, Solver::Gibbs) => {
+                refuse("gibbs fits non-negative models under the KL loss only", "leave out --solver")
+            }
+            _ if self.runs() > 1 && self.init.is_some() => {
+                refuse("every run would begin at the same --init", "pass only one of them")
             }
             _ if !self.fixed.is_empty() && self.init.is_none() => {
                 refuse("--fix holds a mode of a given model", "pass that model as --init")
@@ -63,20 +73,27 @@ impl Options {
         }
     }
 
-    fn check_orthogonal(&self) -> Result<()> {
+    /// Refuses an option that the model or the solver would ignore.
+    fn check_unused(&self) -> Result<()> {
+        let (is_orthogonal, samples) = (self.model.is_orthogonal(), self.solver == Solver::Gibbs);
         let given = [
-            (self.solver != Solver::Auto, "--solver"),
-            (self.smoothing > 0.0, "--smoothing"),
+            (is_orthogonal && self.solver != Solver::Auto, "--solver"),
+            (is_orthogonal && self.smoothing > 0.0, "--smoothing"),
+            (is_orthogonal && self.ensemble > 1, "--ensemble"),
+            (samples && self.restarts > 1, "--restarts"),
             (self.l1 > 0.0, "--l1"),
             (self.l2 > 0.0, "--l2"),
             (self.init.is_some(), "--init"),
             (self.precision != Precision::F32, "--precision mixed"),
             (self.iterations == 0, "--iterations 0"),
         ];
-        given.iter().find(|(is_given, _)| *is_given).map_or(Ok(()), |(_, option)| {
-            Err(Error::options(format!("{option} does not apply to svd or tucker"))
-                .with_help("leave it out, or pass --model ntf or --model parafac"))
-        })
+        let method = if is_orthogonal { "svd or tucker" } else { "the Gibbs sampler" };
+        match given.iter().find(|(is_given, _)| *is_given && (is_orthogonal || samples)) {
+            Some((_, option)) => {
+                Err(Error::options(format!("{option} does not apply to {method}")).with_help("leave it out"))
+            }
+            None => Ok(()),
+        }
     }
 
     /// A factor cannot use more columns than it has rows, or than the others have combinations.
@@ -112,6 +129,10 @@ impl Options {
 
     pub(super) fn check_data(&self, tensor: &Tensor) -> Result<()> {
         self.check_shape(tensor)?;
+        if self.solver == Solver::Gibbs && self.smoothing < 1e-6 {
+            return Err(Error::options("the Gibbs sampler needs a --smoothing of 1e-6 or more")
+                .with_help("leave it out"));
+        }
         // First, since even a look at the rows takes seconds if there are a billion.
         let rows: usize = tensor.shape().iter().sum();
         ensure_memory(rows as u64 * (32 + 4 * self.rank as u64), || {

@@ -2,15 +2,37 @@
 //! of its squared norm.
 
 use super::job::Job;
-use super::{svd, tucker};
+use super::{Progress, svd, tucker};
 use crate::Result;
 use crate::backend::Projector;
 use crate::model::{Kind, Model, Stop, Training};
 
 /// Hears of each iteration's number and loss, and may end the run.
-pub(super) type Watch<'a> = &'a mut (dyn FnMut(usize, f64) -> Result<()> + Send);
+pub(super) type Listener<'a> = &'a mut (dyn FnMut(usize, f64) -> Result<()> + Send);
 
-pub(super) fn fit(job: &Job, projector: &mut dyn Projector, restart: usize, watch: Watch) -> Result<Model> {
+/// Each run's model, with its objective.
+pub(super) fn runs(
+    job: &Job,
+    mut projector: Box<dyn Projector + '_>,
+    mut watch: impl super::Watch + Send,
+) -> Result<Vec<(Model, f64)>> {
+    let run = |restart| {
+        let mut watch = |iteration, loss| {
+            watch(Progress { restart, iteration, limit: job.options.iterations, loss: Some(loss) })
+        };
+        let model = fit(job, &mut *projector, restart, &mut watch)?;
+        let gain = model.training().gain;
+        Ok((model, -gain))
+    };
+    (0..job.options.restarts).map(run).collect()
+}
+
+pub(super) fn fit(
+    job: &Job,
+    projector: &mut dyn Projector,
+    restart: usize,
+    watch: Listener,
+) -> Result<Model> {
     let fit = if job.options.model == Kind::Svd { svd::fit } else { tucker::fit };
     fit(job, projector, job.options.seed.wrapping_add(restart as u64), watch)
 }
@@ -18,13 +40,13 @@ pub(super) fn fit(job: &Job, projector: &mut dyn Projector, restart: usize, watc
 /// The course of one run.
 pub(super) struct Trace<'a> {
     job: &'a Job<'a>,
-    watch: Watch<'a>,
+    watch: Listener<'a>,
     /// As a backend would measure them: −½‖M‖².
     losses: Vec<f64>,
 }
 
 impl<'a> Trace<'a> {
-    pub fn new(job: &'a Job, watch: Watch<'a>) -> Self {
+    pub fn new(job: &'a Job, watch: Listener<'a>) -> Self {
         Self { job, watch, losses: Vec::new() }
     }
 

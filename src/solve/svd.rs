@@ -5,7 +5,7 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 
 use super::job::Job;
 use super::lanczos::{Estimates, Lanczos, block_size};
-use super::reduce::{Trace, Watch};
+use super::reduce::{Listener, Trace};
 use crate::Result;
 use crate::backend::{Pass, Projector};
 use crate::dense::{cross, eigen, rotate};
@@ -14,7 +14,7 @@ use crate::model::{Model, Stop};
 /// A singular value below this share of the largest is rounding error.
 const NOISE: f64 = 1e-6;
 
-pub(super) fn fit(job: &Job, projector: &mut dyn Projector, seed: u64, watch: Watch) -> Result<Model> {
+pub(super) fn fit(job: &Job, projector: &mut dyn Projector, seed: u64, watch: Listener) -> Result<Model> {
     let (shape, options) = (job.problem.shape(), job.options);
     let (short, long) = if shape[0] <= shape[1] { (0, 1) } else { (1, 0) };
     let apply = |block: ArrayView2<f32>| {

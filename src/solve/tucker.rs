@@ -6,7 +6,7 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::job::Job;
-use super::reduce::{Trace, Watch};
+use super::reduce::{Listener, Trace};
 use crate::Result;
 use crate::backend::{Contraction, Projector};
 use crate::dense::{cross, left_singular, product, rotate, whitener};
@@ -82,7 +82,7 @@ impl Tucker {
     }
 }
 
-pub(super) fn fit(job: &Job, projector: &mut dyn Projector, seed: u64, watch: Watch) -> Result<Model> {
+pub(super) fn fit(job: &Job, projector: &mut dyn Projector, seed: u64, watch: Listener) -> Result<Model> {
     let (mut tucker, mut trace) = (Tucker::random(job, seed)?, Trace::new(job, watch));
     tucker.load(projector)?;
     let (mut energy, mut calm) = (0.0, 0);

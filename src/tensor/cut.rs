@@ -87,10 +87,15 @@ impl Tensor {
         }
         let frequent = |(mode, &most)| most_frequent(&self.row_sums(mode, f64::abs), most);
         let is_kept: Vec<Vec<bool>> = most.par_iter().enumerate().map(frequent).collect();
+        self.retaining(&is_kept, cuts.min_count)
+    }
+
+    /// Only the entries of at least this size whose rows are all marked.
+    pub(crate) fn retaining(&self, is_kept: &[Vec<bool>], least: f64) -> Result<Self> {
         let indices: Vec<&[u32]> = self.indices.iter().map(|rows| &**rows).collect();
         let stays = |entry: usize, value: f64| {
-            value.abs() >= cuts.min_count
-                && indices.iter().zip(&is_kept).all(|(rows, is_kept)| is_kept[rows[entry] as usize])
+            value.abs() >= least
+                && indices.iter().zip(is_kept).all(|(rows, is_kept)| is_kept[rows[entry] as usize])
         };
         let cut = self.mapped(|entry, value| if stays(entry, value) { value } else { 0.0 })?;
         cut.ok_or_else(Cuts::nothing_left)?.without_empty_labels()

@@ -9,6 +9,7 @@ mod problem;
 mod reshape;
 mod schedule;
 mod sort;
+mod suggest;
 mod summary;
 mod weight;
 mod workload;
@@ -22,9 +23,10 @@ pub(crate) use interner::Interner;
 pub use labels::Labels;
 pub(crate) use labels::{Strings, composed};
 pub(crate) use layout::{Layout, QUAD};
-pub(crate) use problem::Problem;
+pub(crate) use problem::{Problem, Rows};
 pub(crate) use reshape::push_part;
 pub(crate) use schedule::{Schedule, Segment};
+pub(crate) use suggest::unknown_label;
 pub use summary::{Marginal, Summary};
 pub(crate) use weight::Weigher;
 pub use weight::Weighting;
@@ -86,6 +88,20 @@ impl Mode {
             Some(labels) => labels.find(label),
             None => label.parse::<usize>().ok()?.checked_sub(1).filter(|&row| row < self.len),
         }
+    }
+
+    /// As [`Mode::find`], for a word from a list whose letter case need not be the corpus's.
+    pub(crate) fn find_in_any_case(&self, word: &str) -> Option<usize> {
+        let lower = word.to_lowercase();
+        let capitalized = || {
+            lower
+                .chars()
+                .take(1)
+                .flat_map(char::to_uppercase)
+                .chain(lower.chars().skip(1))
+                .collect::<String>()
+        };
+        self.find(word).or_else(|| self.find(&lower)).or_else(|| self.find(&capitalized()))
     }
 }
 
@@ -232,6 +248,22 @@ impl Tensor {
     /// Each entry's value.
     pub fn values(&self) -> &[f64] {
         &self.values
+    }
+
+    /// The value at one cell, which is 0 where there is no entry.
+    pub fn get(&self, index: &[usize]) -> f64 {
+        let narrow = |entries: std::ops::Range<usize>, (rows, &wanted): (&Frozen<u32>, &usize)| {
+            let (start, rows) = (entries.start, &rows[entries]);
+            start + rows.partition_point(|&row| (row as usize) < wanted)
+                ..start + rows.partition_point(|&row| row as usize <= wanted)
+        };
+        let entries = self.indices.iter().zip(index).fold(0..self.nonzeros(), narrow);
+        if index.len() == self.order() { self.values[entries].iter().sum::<f64>() + 0.0 } else { 0.0 }
+    }
+
+    /// Whether all values are whole and positive.
+    pub(crate) fn holds_counts(&self) -> bool {
+        self.values().iter().all(|&value| value > 0.0 && value == value as u64 as f64)
     }
 
     /// Totals over the entries, worked out on first use.

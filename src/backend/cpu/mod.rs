@@ -15,6 +15,7 @@ use rayon::prelude::*;
 
 use self::dense::{DenseStep, Rows, Update};
 use self::factor::Factor;
+pub(crate) use self::isa::ln_shifted;
 use self::isa::{Isa, LINE};
 use self::sparse::{Gathered, Kl, SEGMENT_QUADS, SparsePass};
 use super::rows::{read_rows, write_rows};

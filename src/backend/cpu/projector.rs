@@ -1,6 +1,6 @@
 //! The operations of SVD and Tucker on the CPU.
 
-use ndarray::ArrayView2;
+use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
 use super::Cpu;
@@ -16,6 +16,10 @@ impl<I: Isa> Projector for Cpu<I> {
         let (times, no_floors) = (vec![power_of_two(self.headroom); self.width], vec![f32::MIN; self.width]);
         self.factors[mode].scale(self.isa, &times, &no_floors);
         Ok(())
+    }
+
+    fn factor(&mut self, mode: usize) -> Result<Array2<f32>> {
+        Ok(self.unpadded(&self.factors[mode].cells, power_of_two(-self.headroom)))
     }
 
     fn adopt_sums(&mut self, mode: usize) -> Result<()> {

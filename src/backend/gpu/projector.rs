@@ -24,9 +24,9 @@ pub fn core_buffers(memory: &mut Memory, kernels: &Kernels) -> Result<Vec<Tall>>
 impl Gpu {
     /// Makes the rows of `from` a factor as they are.
     fn store_as_they_are(&mut self, mode: usize, from: &Tall) -> Result<()> {
-        let mut columns = Array2::zeros((Columns::NORMALIZER + 1, self.kernels.setup.rank));
-        columns.row_mut(Columns::NORMALIZER).fill(self.unit());
-        self.model.columns.upload(&mut self.recorder, columns.view())?;
+        let (normalizer, row) =
+            (vec![self.unit(); self.kernels.width()], Columns::NORMALIZER..Columns::NORMALIZER + 1);
+        self.recorder.upload(&self.model.columns.rows(&row), &[bytemuck::cast_slice(&normalizer)])?;
         self.store_rows(mode, from, f32::MIN)
     }
 
@@ -88,6 +88,11 @@ impl Projector for Gpu {
     fn set_factor(&mut self, mode: usize, factor: ArrayView2<f32>) -> Result<()> {
         self.model.fresh.upload(&mut self.recorder, factor)?;
         self.store_as_they_are(mode, &self.model.fresh.clone())
+    }
+
+    fn factor(&mut self, mode: usize) -> Result<Array2<f32>> {
+        let (shape, times) = ((self.shape[mode], self.kernels.setup.rank), 1.0 / self.unit());
+        self.model.factors[mode].download(&mut self.recorder, shape, times)
     }
 
     fn adopt_sums(&mut self, mode: usize) -> Result<()> {

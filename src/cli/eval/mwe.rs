@@ -1,0 +1,52 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use polyad::eval::{FILLERS, Idioms, Retrieval};
+use serde_json::json;
+
+use crate::cli::mwe::Candidates;
+use crate::cli::print::{self, Console};
+
+/// Precision, recall and F of fixed expressions, against a list of idioms
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  polyad eval mwe verb-preposition.tsv.gz idioms.txt --clusters clusters.tsv")]
+pub struct Args {
+    /// Words of the idioms to pass over
+    #[arg(long, value_delimiter = ',', default_value = FILLERS, value_name = "WORDS")]
+    fillers: Vec<String>,
+    #[command(flatten)]
+    candidates: Candidates,
+    /// One idiom per line: the verb, any particle and preposition, then the noun
+    idioms: PathBuf,
+}
+
+impl Args {
+    pub fn run(self, console: &Console) -> Result<()> {
+        let idioms = Idioms::read(&self.idioms, &self.fillers, self.candidates.options.encoding.as_deref())?;
+        let (pairs, candidates) = self.candidates.find(console)?;
+        let report = idioms.judge(&pairs, &candidates)?;
+        let row = |Retrieval { method, found, precision, recall, f, .. }: &Retrieval| {
+            [
+                method.clone(),
+                print::count(*found),
+                format!("{precision:.1}"),
+                format!("{recall:.1}"),
+                format!("{f:.1}"),
+            ]
+        };
+        let rows = [["method", "found", "precision", "recall", "F"].map(String::from)]
+            .into_iter()
+            .chain(report.results.iter().map(row));
+        console.result(
+            || json!(report),
+            || {
+                format!(
+                    "{}\n{}",
+                    print::table("<>>>>", rows),
+                    print::coverage(report.idioms, "idioms", report.coverage)
+                )
+            },
+        )
+    }
+}

@@ -1,0 +1,73 @@
+use anyhow::Result;
+use clap::ValueEnum;
+use polyad::eval::{self, SenseReport, SenseScore, WordClass, WordNet};
+use polyad::semantics::SenseMethod;
+use serde_json::{Value, json};
+
+use super::neighbours::WordNetFolder;
+use crate::cli::print::{self, Console};
+use crate::cli::senses::Space;
+use crate::cli::shared::merged;
+
+/// Precision and recall of four systems' word senses, against WordNet
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  polyad eval senses matrices/ --load dimensions.safetensors")]
+pub struct Args {
+    #[command(flatten)]
+    folder: WordNetFolder,
+    /// The Wu-Palmer similarities that a cluster must exceed to stand for a sense
+    #[arg(long, value_delimiter = ',', default_values_t = [0.4, 0.6], value_name = "NUMBERS")]
+    thresholds: Vec<f64>,
+    #[command(flatten)]
+    space: Space,
+}
+
+impl Args {
+    pub fn run(self, console: &Console) -> Result<()> {
+        let (wordnet, methods) =
+            (WordNet::read(&self.folder.wordnet, WordClass::Noun)?, SenseMethod::value_variants());
+        let (space, _) = self.space.build(&[], console)?;
+        let judge =
+            |inventory| eval::senses(space.nouns(), &inventory, &wordnet, &self.thresholds, self.space.seed);
+        let reports = self
+            .space
+            .inventories(&space, methods, console)?
+            .into_iter()
+            .map(judge)
+            .collect::<polyad::Result<Vec<SenseReport>>>()?;
+        let as_json = |(method, report): (&SenseMethod, &SenseReport)| {
+            merged([json!({ "method": method }), json!(report)])
+        };
+        console.result(
+            || json!({ "results": methods.iter().zip(&reports).map(as_json).collect::<Value>() }),
+            || {
+                let row = |name: String, senses: f64, scores: &[SenseScore]| {
+                    let shares = scores
+                        .iter()
+                        .flat_map(|score| [score.precision, score.recall])
+                        .map(|share| format!("{share:.1}"));
+                    [name, format!("{senses:.2}")].into_iter().chain(shares).collect::<Vec<_>>()
+                };
+                let names = self
+                    .thresholds
+                    .iter()
+                    .flat_map(|threshold| [format!("precision at {threshold}"), "recall".into()]);
+                let header = ["method".into(), "senses".into()].into_iter().chain(names).collect::<Vec<_>>();
+                let rows = methods.iter().zip(&reports).map(|(&method, report)| {
+                    row(print::name(method), report.senses_per_word, &report.results)
+                });
+                let (first, alignment) = (&reports[0], format!("<{}", ">".repeat(header.len() - 1)));
+                let table = print::table(
+                    &alignment,
+                    [header].into_iter().chain(rows).chain([row(
+                        "baseline: random".into(),
+                        1.0,
+                        &first.baseline,
+                    )]),
+                );
+                format!("{table}\n{}", print::coverage(first.words, "nouns", first.coverage))
+            },
+        )
+    }
+}

@@ -1,0 +1,136 @@
+//! The options that shape a model, for the commands that fit one.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use polyad::{Cuts, Fit, Kind, Loss, Model, Precision, Solver, Tensor, Weighting};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The model")]
+pub struct ModelArgs {
+    /// The number of components, from 1 to 1024. Tucker may have one per mode, as in 50,100,100
+    /// [default: 50, or that of --init]
+    #[arg(long, short, value_name = "N", value_delimiter = ',')]
+    rank: Vec<usize>,
+    /// Under KL, a pseudo-count added to every factor cell; 0 gives the plain objective [default:
+    /// up to 5 / rank for a large sparse table of counts, else 0]
+    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
+    smoothing: Option<f64>,
+    /// Start from this model, matching rows by their labels. Its options become the defaults
+    #[arg(long, value_name = "MODEL")]
+    init: Option<PathBuf>,
+    /// Modes of --init to hold fixed, by name or by number from 1
+    #[arg(long, value_name = "MODE", value_delimiter = ',', requires = "init")]
+    fix: Vec<String>,
+    #[command(flatten)]
+    method: MethodArgs,
+}
+
+impl ModelArgs {
+    pub fn fit(&self) -> Result<Fit> {
+        // A start may be anything, such as a model edited in NumPy. A fixed factor is kept for good.
+        let load =
+            |path: &PathBuf| if self.fix.is_empty() { Model::load_edited(path) } else { Model::load(path) };
+        let init = self.init.as_ref().map(load).transpose()?;
+        let mut fit = self.method.fit(init.as_ref());
+        if !self.rank.is_empty() {
+            fit = fit.ranks(&self.rank);
+        }
+        if let Some(init) = init {
+            let mut fixed =
+                self.fix.iter().map(|mode| init.find_mode(mode)).collect::<polyad::Result<Vec<_>>>()?;
+            fixed.sort_unstable();
+            fixed.dedup();
+            fit = fit.init(init).fixed(fixed);
+        }
+        Ok(self.smoothing.into_iter().fold(fit, Fit::smoothing))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The model")]
+pub struct MethodArgs {
+    /// The family of the model [default: ntf]
+    #[arg(long, ignore_case = true)]
+    model: Option<Kind>,
+    /// What to minimize [default: kl for ntf]
+    #[arg(long, ignore_case = true)]
+    loss: Option<Loss>,
+    /// How to minimize it
+    #[arg(long, ignore_case = true, value_enum, default_value_t)]
+    solver: Solver,
+    /// A penalty on the sum of the factors' cells, which makes them sparse
+    #[arg(long, default_value_t, value_name = "WEIGHT", allow_negative_numbers = true)]
+    l1: f64,
+    /// A penalty on half the sum of their squares
+    #[arg(long, default_value_t, value_name = "WEIGHT", allow_negative_numbers = true)]
+    l2: f64,
+    /// Chooses the random start, which is the same on every device
+    #[arg(long, default_value_t, value_name = "N")]
+    seed: u64,
+    /// What the gathers read
+    #[arg(long, ignore_case = true, value_enum, default_value_t)]
+    precision: Precision,
+    #[command(flatten)]
+    treatment: Treatment,
+}
+
+impl MethodArgs {
+    /// What is not given is as in the model `like`.
+    pub fn fit(&self, like: Option<&Model>) -> Fit {
+        let (rank, like) = (like.map_or(50, Model::rank), like.map(|model| &model.training().options));
+        let kind = self.model.or(like.map(|like| like.model)).unwrap_or_default();
+        let implied = match self.solver {
+            Solver::Hals => Some(Loss::Frobenius),
+            _ => like.filter(|like| like.model == kind).map(|like| like.loss),
+        };
+        let fit = self.loss.or(implied).into_iter().fold(Fit::new(kind, rank), Fit::loss);
+        fit.cuts(self.treatment.cuts.clone())
+            .weight(self.treatment.weight.or(like.map(|like| like.weight)).unwrap_or_default())
+            .solver(self.solver)
+            .l1(self.l1)
+            .l2(self.l2)
+            .seed(self.seed)
+            .precision(self.precision)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cuts, then weighting")]
+pub struct Treatment {
+    #[command(flatten)]
+    pub cuts: Cuts,
+    /// What each count f becomes [default: none]
+    #[arg(long, ignore_case = true)]
+    pub weight: Option<Weighting>,
+}
+
+impl Treatment {
+    pub fn apply(&self, tensor: &Tensor) -> polyad::Result<Tensor> {
+        tensor.cut(&self.cuts)?.weighted(self.weight.unwrap_or_default())
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The run")]
+pub struct RunArgs {
+    /// The most iterations of a run [default: 500, or 200 for gibbs]
+    #[arg(long, value_name = "N")]
+    iterations: Option<usize>,
+    /// Stop when an iteration changes the objective by less than this share of the gain; 0 runs to the limit
+    #[arg(long, default_value_t = Fit::TOLERANCE, value_name = "SHARE", allow_negative_numbers = true)]
+    tolerance: f64,
+    /// Run from this many starts, keep the best, and report how well they agree
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    restarts: usize,
+    /// Run from this many starts, and keep their mean as one model of N times the rank
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    ensemble: usize,
+}
+
+impl RunArgs {
+    pub fn apply(&self, fit: Fit) -> Fit {
+        let fit = self.iterations.into_iter().fold(fit, Fit::iterations);
+        fit.tolerance(self.tolerance).restarts(self.restarts).ensemble(self.ensemble)
+    }
+}

@@ -1,0 +1,76 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use polyad::{Model, OPEN_SLOT, ReadOptions, Score};
+use serde_json::json;
+
+use super::print::{self, Console};
+use super::shared;
+
+/// Rate tuples, seen or unseen
+///
+/// Gives the model's value, and for a KL model the probability and the association (PMI). A slot
+/// marked _ is summed out. A tuple with an unknown word gets NA, and the word in the last column.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  polyad score svo.safetensors triples.tsv -o scores.tsv
+  polyad score svo.safetensors drink _ water
+  echo 'drink child milk' | polyad score svo.safetensors")]
+pub struct Args {
+    /// A file written by `polyad fit`
+    model: PathBuf,
+    /// A table of tuples, or the labels of one [default: standard input]
+    tuples: Vec<String>,
+    /// The table of scores to write; - is standard output
+    #[arg(long, short, default_value = "-")]
+    output: PathBuf,
+    #[command(flatten)]
+    options: ReadOptions,
+}
+
+/// Labels as a user types them, with _ for an open slot.
+pub fn slots(labels: &[String]) -> Vec<Option<&str>> {
+    labels.iter().map(|label| Some(label.as_str()).filter(|&label| label != OPEN_SLOT)).collect()
+}
+
+/// The names and numbers of the parts that a score has.
+pub fn parts(score: &Score) -> Vec<(&'static str, String)> {
+    let parts = [
+        ("value", Some(score.value)),
+        ("probability", score.probability),
+        ("association", score.association),
+    ];
+    parts.into_iter().filter_map(|(name, part)| Some((name, print::rounded(part?)))).collect()
+}
+
+impl Args {
+    pub fn run(self, console: &Console) -> Result<()> {
+        let model = Model::load(&self.model)?;
+        if self.tuples.len() > 1 {
+            let score = model.score(&slots(&self.tuples))?;
+            let result = || shared::merged([json!({ "tuple": self.tuples, "unknown": [] }), json!(score)]);
+            return console
+                .result(|| json!({ "results": [result()], "unknown": 0 }), || print::facts(parts(&score)));
+        }
+        let input = PathBuf::from(self.tuples.first().map_or("-", String::as_str));
+        shared::check_output(&self.output, &[input.clone(), self.model.clone()])?;
+        if console.json && shared::is_standard_output(&self.output) {
+            let results = model.score_table(&input, &self.options)?;
+            let unknown = results.iter().filter(|result| result.score.is_none()).count();
+            return console.result(|| json!({ "results": results, "unknown": unknown }), String::new);
+        }
+        let (tuples, unknown) = model.write_scores(&input, &self.options, &self.output)?;
+        if unknown > 0 {
+            let tuples = print::counted(tuples, "tuple", "tuples");
+            console.note(&format!(
+                "note: no score for {} of {tuples}, for a label that the model lacks",
+                print::count(unknown)
+            ));
+        }
+        if console.json {
+            console.result(|| json!({ "tuples": tuples, "unknown": unknown }), String::new)
+        } else {
+            Ok(())
+        }
+    }
+}

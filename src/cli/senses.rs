@@ -1,0 +1,184 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use polyad::semantics::{Inventory, Sense, SenseMethod, SenseOptions, SenseSpace};
+use polyad::{Fit, Model, ReadOptions, Tensor};
+use serde_json::{Value, json};
+
+use super::print::{self, Console};
+use super::shared::{self, DeviceArgs, Input};
+
+/// Find the senses of nouns
+///
+/// Factorizes three matrices together, so that each dimension has its nouns, its dependencies and its
+/// window words. A noun joins its nearest cluster, loses that cluster's dimensions, and looks again.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  polyad senses matrices/ bank plant --save dimensions.safetensors
+  polyad senses matrices/ --load dimensions.safetensors -o senses.tsv
+  polyad senses matrices/ bank --load dimensions.safetensors --subtract 7")]
+pub struct Args {
+    #[command(flatten)]
+    space: Space,
+    /// The nouns to print [default: all, as a table]
+    nouns: Vec<String>,
+    /// How to find senses
+    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = None)]
+    method: SenseMethod,
+    /// Only print the nouns' neighbours with these dimensions switched off, as `polyad show` numbers them
+    #[arg(long, value_delimiter = ',', value_name = "N", requires = "nouns", help_heading = None)]
+    subtract: Vec<usize>,
+    /// The table of all nouns' senses; - is standard output
+    #[arg(long, short, help_heading = None)]
+    output: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Space {
+    /// The folder that `polyad count --context interleaved` wrote
+    matrices: PathBuf,
+    /// The number of dimensions
+    #[arg(long, short, default_value_t = 50, value_name = "N", conflicts_with = "load")]
+    rank: usize,
+    /// The most iterations of the factorization
+    #[arg(long, default_value_t = 200, value_name = "N", conflicts_with = "load")]
+    iterations: usize,
+    /// Chooses the starts
+    #[arg(long, default_value_t, value_name = "N")]
+    pub seed: u64,
+    /// Write the dimensions as a model, which `polyad show` and `polyad report` take too
+    #[arg(long, value_name = "MODEL", conflicts_with = "load")]
+    save: Option<PathBuf>,
+    /// Take the dimensions from such a model
+    #[arg(long, value_name = "MODEL")]
+    load: Option<PathBuf>,
+    #[command(flatten)]
+    options: SenseOptions,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+impl Space {
+    fn matrix(&self, name: &str, console: &Console) -> Result<Tensor> {
+        let is_it = |path: &Path| {
+            path.file_name().is_some_and(|own| own.to_string_lossy().starts_with(&format!("{name}.")))
+        };
+        let files = self.matrices.read_dir().with_context(|| self.matrices.display().to_string())?;
+        let paths: Vec<PathBuf> =
+            files.flatten().map(|file| file.path()).filter(|path| is_it(path)).collect();
+        anyhow::ensure!(
+            paths.len() == 1,
+            "{}: there must be one table named {name}, such as {name}.tsv, but there are {}",
+            self.matrices.display(),
+            paths.len()
+        );
+        Ok(Input { paths, options: ReadOptions::default() }.read(console)?.0)
+    }
+
+    /// The space, and its number of dimensions. An unknown noun fails before the work.
+    pub fn build(&self, nouns: &[String], console: &Console) -> Result<(SenseSpace, usize)> {
+        self.save.iter().try_for_each(|path| shared::check_model_output(path, &[]))?;
+        let counts = self.matrix("noun-dependency", console)?;
+        let known = polyad::semantics::Vectors::of_tensor(&counts, 0, polyad::Weighting::None)?;
+        nouns.iter().try_for_each(|noun| known.find(noun).map(drop))?;
+        let model = self
+            .load
+            .as_ref()
+            .map_or_else(|| self.factorize(&counts, console), |path| Ok(Model::load(path)?))?;
+        self.save.iter().try_for_each(|path| model.save(path))?;
+        Ok((SenseSpace::new(&counts, &model)?, model.rank()))
+    }
+
+    fn factorize(&self, counts: &Tensor, console: &Console) -> Result<Model> {
+        let fit = Fit::ntf(self.rank)
+            .iterations(self.iterations)
+            .seed(self.seed)
+            .device(self.device.open(console)?);
+        fit.check()?;
+        let matrices =
+            [counts, &self.matrix("noun-word", console)?, &self.matrix("dependency-word", console)?];
+        let bar = console.busy("preparing");
+        Ok(fit.interleave(matrices, |progress| super::fit::show_progress(&bar, progress, 1))?)
+    }
+
+    pub fn inventories(
+        &self,
+        space: &SenseSpace,
+        methods: &[SenseMethod],
+        console: &Console,
+    ) -> Result<Vec<Inventory>> {
+        let (_busy, mut options) = (console.busy("clustering"), self.options.clone());
+        options.seed = self.seed;
+        Ok(space.inventories(methods, &options)?)
+    }
+}
+
+impl Args {
+    pub fn run(self, console: &Console) -> Result<()> {
+        self.output.iter().try_for_each(|output| shared::check_output(output, self.space.load.as_slice()))?;
+        let (space, rank) = self.space.build(&self.nouns, console)?;
+        let nouns = space.nouns();
+        let words = self.nouns.iter().map(|noun| nouns.find(noun)).collect::<polyad::Result<Vec<_>>>()?;
+        if !self.subtract.is_empty() {
+            return self.print_subtracted(&space, &words, rank, console);
+        }
+        let inventory = self.space.inventories(&space, &[self.method], console)?.remove(0);
+        let table = self.output.clone().or((words.is_empty() && !console.json).then(|| "-".into()));
+        table.iter().try_for_each(|path| inventory.write(nouns, path))?;
+        let words = match table {
+            Some(path) if words.is_empty() => return console.wrote(&path),
+            _ if words.is_empty() => (0..nouns.len()).collect(),
+            _ => words,
+        };
+        let senses = || {
+            words.iter().flat_map(|&word| {
+                inventory.senses[word].iter().zip(1..).map(move |(&sense, number)| (word, sense, number))
+            })
+        };
+        let members = |word, sense| {
+            inventory.members(word, sense).take(10).map(|member| nouns.label(member)).collect::<Vec<_>>()
+        };
+        let as_json = |(word, sense, number): (usize, Sense, usize)| json!({ "word": nouns.label(word), "sense": number, "similarity": sense.similarity, "members": members(word, sense) });
+        let as_row = |(word, sense, number): (usize, Sense, usize)| {
+            [
+                format!("{} {number}", nouns.label(word)),
+                format!("{:.3}", sense.similarity),
+                members(word, sense).join(", "),
+            ]
+        };
+        console.result(
+            || json!({ "results": senses().map(as_json).collect::<Value>() }),
+            || print::table("<><", senses().map(as_row)),
+        )
+    }
+
+    fn print_subtracted(
+        &self,
+        space: &SenseSpace,
+        words: &[usize],
+        rank: usize,
+        console: &Console,
+    ) -> Result<()> {
+        if self.subtract.iter().any(|dimension| !(1..=rank).contains(dimension)) {
+            return Err(super::Usage(format!("--subtract takes dimensions from 1 to {rank}")).into());
+        }
+        let (nouns, dimensions) =
+            (space.nouns(), self.subtract.iter().map(|dimension| dimension - 1).collect::<Vec<_>>());
+        let near = |word, off: &[usize]| {
+            space
+                .neighbours_without(word, off, 10)
+                .iter()
+                .map(|near| nouns.label(near.word))
+                .collect::<Vec<_>>()
+        };
+        let as_json = |&word: &usize| json!({ "word": nouns.label(word), "before": near(word, &[]), "after": near(word, &dimensions) });
+        let as_rows = |&word: &usize| {
+            [("before", &[][..]), ("after", &dimensions)]
+                .map(|(when, off)| [format!("{} {when}", nouns.label(word)), near(word, off).join(", ")])
+        };
+        console.result(
+            || json!({ "results": words.iter().map(as_json).collect::<Value>() }),
+            || print::table("<<", words.iter().flat_map(as_rows)),
+        )
+    }
+}

@@ -1,0 +1,28 @@
+//! One module per evaluation. Each gives its coverage and a trivial baseline beside its result.
+
+mod associations;
+mod clusters;
+mod folds;
+mod idioms;
+mod neighbours;
+mod pair_counts;
+mod pseudo;
+mod ranking;
+mod rated_items;
+mod ratings;
+mod senses;
+mod statistics;
+mod wordnet;
+
+pub use associations::{AssociationReport, Discrimination, Norms, Strength, ThresholdRule};
+pub use clusters::{ClusterReport, Quality, clusters};
+pub use folds::{Fold, Folds, Rivals};
+pub use idioms::{FILLERS, IdiomReport, Idioms, Retrieval};
+pub use neighbours::{Domains, NeighbourReport, NeighbourScore, Neighbourhood};
+pub use pseudo::{Method, Pseudo, PseudoReport, PseudoResult};
+pub use ranking::{Ranking, RankingReport, Ranks, ranking};
+pub use rated_items::RatingOptions;
+pub use ratings::{Correlation, RatingsReport, ratings, similarity_ratings};
+pub use senses::{SenseReport, SenseScore, senses};
+pub use statistics::{Spread, spearman};
+pub use wordnet::{Information, WordClass, WordNet};

@@ -1,0 +1,212 @@
+//! Pseudo-disambiguation (thesis 10.4.3): does a model prefer a held-out triple to made-up ones?
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+use super::folds::{Fold, Folds, Rivals};
+use super::pair_counts::PairCounts;
+use super::statistics::Spread;
+use crate::{Device, Fit, Loss, Model, Result, ScoreBy, Solver, Tensor, Weighting};
+
+/// A row of the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    /// Baseline: how frequent the subject and the object are
+    Frequency,
+    /// Baseline: discounted verb-subject and verb-object counts
+    Pairs,
+    /// The thesis's SVD of verbs × subjects and objects, weighted by PMI
+    Svd,
+    /// The thesis's NMF of that matrix, under KL
+    Nmf,
+    /// The thesis's PARAFAC of the tensor, weighted by PMI
+    Parafac,
+    /// The thesis's NTF of that tensor, under the Frobenius loss
+    Ntf,
+    /// Smoothed KL on the counts, as `polyad fit` does by default
+    Kl,
+    /// An ensemble of KL models from the Gibbs sampler
+    Gibbs,
+}
+
+/// What [`Pseudo::run`] compares.
+#[derive(Clone, Debug, clap::Args)]
+#[non_exhaustive]
+pub struct Pseudo {
+    /// The ranks to fit
+    #[arg(long = "rank", short, value_delimiter = ',', value_name = "N", default_values_t = Self::default().ranks)]
+    pub ranks: Vec<usize>,
+    /// The parts, each of which is held out in turn
+    #[arg(long, default_value_t = Self::default().folds, value_name = "N")]
+    pub folds: usize,
+    /// Only these rows of the table [default: all]
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    pub methods: Vec<Method>,
+    /// The models in the ensemble
+    #[arg(long, default_value_t = Self::default().ensemble, value_name = "N")]
+    pub ensemble: usize,
+    /// The ranks of the ensemble's models [default: the middle one of --rank]
+    #[arg(long = "ensemble-rank", value_delimiter = ',', value_name = "N")]
+    pub ensemble_ranks: Vec<usize>,
+    /// The smoothing of kl and gibbs [default: as for `polyad fit`]
+    #[arg(long, value_name = "COUNT")]
+    pub smoothing: Option<f64>,
+    /// The most iterations of each fit
+    #[arg(long, default_value_t = Self::default().iterations, value_name = "N")]
+    pub iterations: usize,
+    /// Chooses the folds, the rivals and the starts
+    #[arg(long, default_value_t, value_name = "N")]
+    pub seed: u64,
+}
+
+impl Default for Pseudo {
+    fn default() -> Self {
+        let (methods, ensemble_ranks) = Default::default();
+        Self {
+            ranks: vec![50, 100, 300],
+            folds: 10,
+            methods,
+            ensemble: 8,
+            ensemble_ranks,
+            smoothing: None,
+            iterations: 200,
+            seed: 0,
+        }
+    }
+}
+
+/// One method's accuracies in percent, over the folds.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PseudoResult {
+    /// The method.
+    pub method: Method,
+    /// Its rank, unless it is a baseline.
+    pub rank: Option<usize>,
+    /// Against uniform rivals, by the method's value.
+    pub uniform: Spread,
+    /// Against rivals drawn by frequency, by its value.
+    pub frequency_by_value: Spread,
+    /// Against those, by association, if the method gives probabilities of triples.
+    pub frequency_by_association: Option<Spread>,
+}
+
+/// The table.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PseudoReport {
+    /// By method, then by rank.
+    pub results: Vec<PseudoResult>,
+    /// The share of the triples for which rivals were found, of either kind.
+    pub coverage: f64,
+}
+
+type Accuracies = (f64, f64, Option<f64>);
+
+impl Pseudo {
+    fn rows(&self) -> Vec<(Method, Option<usize>)> {
+        let middle = self.ranks.get(self.ranks.len().saturating_sub(1) / 2).into_iter().copied();
+        let ranks = |method| match method {
+            Method::Frequency | Method::Pairs => vec![None],
+            Method::Gibbs if self.ensemble_ranks.is_empty() => middle.clone().map(Some).collect(),
+            Method::Gibbs => self.ensemble_ranks.iter().copied().map(Some).collect(),
+            _ => self.ranks.iter().copied().map(Some).collect(),
+        };
+        let methods = Method::value_variants()
+            .iter()
+            .filter(|method| self.methods.is_empty() || self.methods.contains(method));
+        methods.flat_map(|&method| ranks(method).into_iter().map(move |rank| (method, rank))).collect()
+    }
+
+    /// `watch` hears how many of all the fits are done, and which is next.
+    pub fn run(
+        &self,
+        triples: &Tensor,
+        device: &Device,
+        mut watch: impl FnMut(usize, usize, Method),
+    ) -> Result<PseudoReport> {
+        let rows = self.rows();
+        rows.iter().try_for_each(|&(method, rank)| self.fit(method, rank.unwrap_or(1), device).check())?;
+        let (mut accuracies, mut trials) = (vec![Vec::new(); rows.len()], 0);
+        for (part, fold) in Folds::new(triples, self.folds, self.seed)?.iter().enumerate() {
+            let fold = fold?;
+            trials += fold.trials(Rivals::Uniform).len() + fold.trials(Rivals::ByFrequency).len();
+            for (at, &(method, rank)) in rows.iter().enumerate() {
+                watch(part * rows.len() + at, self.folds * rows.len(), method);
+                accuracies[at].push(judge(&fold, method, &self.fit(method, rank.unwrap_or(1), device))?);
+            }
+        }
+        let result = |(&(method, rank), folds): (&(Method, Option<usize>), &Vec<Accuracies>)| PseudoResult {
+            method,
+            rank,
+            uniform: Spread::of(folds.iter().map(|fold| fold.0)),
+            frequency_by_value: Spread::of(folds.iter().map(|fold| fold.1)),
+            frequency_by_association: folds
+                .iter()
+                .map(|fold| fold.2)
+                .collect::<Option<Vec<_>>>()
+                .map(Spread::of),
+        };
+        let results = rows.iter().zip(&accuracies).map(result).collect();
+        Ok(PseudoReport { results, coverage: trials as f64 / (2 * triples.nonzeros()) as f64 })
+    }
+
+    fn fit(&self, method: Method, rank: usize, device: &Device) -> Fit {
+        let ours = self.smoothing.iter().fold(Fit::ntf(rank), |fit, &smoothing| fit.smoothing(smoothing));
+        let fit = match method {
+            Method::Svd => Fit::svd(rank).weight(Weighting::Pmi),
+            Method::Nmf => Fit::ntf(rank).weight(Weighting::Pmi).smoothing(0.0),
+            Method::Parafac => Fit::parafac(rank).weight(Weighting::Pmi),
+            Method::Ntf => Fit::ntf(rank).weight(Weighting::Pmi).loss(Loss::Frobenius),
+            Method::Gibbs => ours.solver(Solver::Gibbs).ensemble(self.ensemble),
+            Method::Kl | Method::Frequency | Method::Pairs => ours,
+        };
+        let device = if method == Method::Gibbs { Device::cpu() } else { device.clone() };
+        fit.iterations(self.iterations).tolerance(1e-4).seed(self.seed).device(device)
+    }
+}
+
+/// Everything here is made from the fold's training part alone, the weights too.
+fn judge(fold: &Fold, method: Method, fit: &Fit) -> Result<Accuracies> {
+    let by = |value: &(dyn Fn([usize; 3]) -> f64 + Sync),
+              association: Option<&(dyn Fn([usize; 3]) -> f64 + Sync)>| {
+        let association = association.map(|association| fold.accuracy(Rivals::ByFrequency, association));
+        (fold.accuracy(Rivals::Uniform, value), fold.accuracy(Rivals::ByFrequency, value), association)
+    };
+    let value = |model: &Model, index: &[usize]| model.value(index).unwrap_or(f64::NAN);
+    Ok(match method {
+        Method::Frequency | Method::Pairs => {
+            let (subjects, objects) =
+                (PairCounts::new(&fold.training, 1)?, PairCounts::new(&fold.training, 2)?);
+            let frequency = |[_, s, o]: [usize; 3]| subjects.frequency(s) * objects.frequency(o);
+            let lift = |[v, s, o]: [usize; 3]| subjects.lift(v, s) * objects.lift(v, o);
+            match method {
+                Method::Frequency => by(&frequency, None),
+                _ => by(&|triple| lift(triple) * frequency(triple), Some(&lift)),
+            }
+        }
+        Method::Svd | Method::Nmf => {
+            let (model, subjects) = (fit.run(&side_by_side(&fold.training)?)?, fold.training.shape()[1]);
+            by(&|[v, s, o]| value(&model, &[v, s]) + value(&model, &[v, subjects + o]), None)
+        }
+        Method::Parafac | Method::Ntf | Method::Kl | Method::Gibbs => {
+            let model = fit.run(&fold.training)?;
+            let association =
+                |triple: [usize; 3]| model.score_rows(&triple.map(Some)).by(ScoreBy::Association);
+            by(&|triple| value(&model, &triple), (fit.options().loss == Loss::Kl).then_some(&association))
+        }
+    })
+}
+
+/// Verbs × subjects, and beside it verbs × objects.
+fn side_by_side(triples: &Tensor) -> Result<Tensor> {
+    let ([verbs, subjects, objects], shape) = ([0, 1, 2].map(|mode| triples.indices(mode)), triples.shape());
+    let pairs = |(entry, &count): (usize, &f64)| {
+        [([verbs[entry], subjects[entry]], count), ([verbs[entry], shape[1] as u32 + objects[entry]], count)]
+    };
+    Tensor::from_entries(
+        &[shape[0], shape[1] + shape[2]],
+        triples.values().iter().enumerate().flat_map(pairs),
+    )
+}

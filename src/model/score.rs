@@ -1,0 +1,219 @@
+//! What a model says about one tuple, some of whose slots may be summed out.
+
+use ndarray::{ArrayView1, aview1};
+use serde::Serialize;
+
+use super::{Loss, Model, Norm};
+use crate::limits::MAX_ORDER;
+use crate::{Error, Result};
+
+/// A model's verdict on a tuple.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Score {
+    /// The model's value, summed over any open slots. For counts, how often it expects the tuple.
+    pub value: f64,
+    /// Under KL, the value's share of the model's total: is this likely to be said?
+    pub probability: Option<f64>,
+    /// Under KL, ln of the probability over the product of the words' own (PMI): do they belong together?
+    pub association: Option<f64>,
+}
+
+/// Which part of a [`Score`] to go by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum ScoreBy {
+    /// The model's value, or its probability, which favour frequent words
+    #[default]
+    #[value(alias = "probability")]
+    Value,
+    /// Pointwise mutual information, for KL models
+    #[value(alias = "pmi")]
+    Association,
+}
+
+impl Score {
+    /// One of its parts. A model that has no association gives its value.
+    pub fn by(&self, by: ScoreBy) -> f64 {
+        self.association.filter(|_| by == ScoreBy::Association).unwrap_or(self.value)
+    }
+}
+
+/// Sums over a model, worked out on first use.
+#[derive(Clone, Debug)]
+pub(super) struct Margins {
+    /// By mode, each column's sum: the row of an open slot.
+    sums: Vec<Vec<f32>>,
+    /// Under KL, by mode, each row's probability. Otherwise none.
+    probabilities: Vec<Vec<f64>>,
+    total: f64,
+    /// By mode, whether each row had any training data.
+    is_known: Vec<Vec<bool>>,
+}
+
+/// Σ weight·a·b·… over the columns of some rows, in `f64` so that no order underflows.
+#[inline(always)]
+fn sum_of_products(weights: &[f32], rows: &[&[f32]]) -> f64 {
+    const LANES: usize = 8;
+    let (mut sums, (whole, rest)) = ([0.0; LANES], weights.as_chunks::<LANES>());
+    for (at, weights) in whole.iter().enumerate() {
+        let mut products = [0.0; LANES];
+        (0..LANES).for_each(|lane| products[lane] = f64::from(weights[lane]));
+        for row in rows {
+            let cells = &row.as_chunks::<LANES>().0[at];
+            (0..LANES).for_each(|lane| products[lane] *= f64::from(cells[lane]));
+        }
+        (0..LANES).for_each(|lane| sums[lane] += products[lane]);
+    }
+    let product =
+        |r: usize| rows.iter().fold(f64::from(weights[r]), |product, row| product * f64::from(row[r]));
+    sums.iter().sum::<f64>() + (weights.len() - rest.len()..weights.len()).map(product).sum::<f64>()
+}
+
+impl Model {
+    pub(super) fn margins(&self) -> &Margins {
+        // Not `get_or_init`: a thread that waits for parallel work may steal a job that calls this.
+        if self.margins.get().is_none() {
+            let _ = self.margins.set(self.work_out_margins());
+        }
+        self.margins.wait()
+    }
+
+    fn work_out_margins(&self) -> Margins {
+        let narrow = |sums: Vec<f64>| sums.into_iter().map(|sum| sum as f32).collect();
+        let sums: Vec<Vec<f32>> =
+            self.factors.iter().map(|factor| narrow(Norm::Sum.of_columns(factor))).collect();
+        let rows: Vec<&[f32]> = sums.iter().map(Vec::as_slice).collect();
+        let total = self.value_of_rows(&rows);
+        let probabilities = |mode: usize| {
+            let of_row = |row| {
+                let mut rows: [&[f32]; MAX_ORDER] =
+                    std::array::from_fn(|mode| rows.get(mode).copied().unwrap_or_default());
+                rows[mode] = self.row(mode, row);
+                self.value_of_rows(&rows[..self.order()]) / total
+            };
+            (0..self.modes[mode].len()).map(of_row).collect()
+        };
+        let is_known = |mode: usize| {
+            let has_data = |(row, &total): (usize, &f64)| {
+                total != 0.0 || self.row(mode, row).iter().any(|&cell| cell != 0.0)
+            };
+            self.totals[mode].iter().enumerate().map(has_data).collect()
+        };
+        Margins {
+            probabilities: (0..self.order())
+                .filter(|_| self.training.options.loss == Loss::Kl)
+                .map(probabilities)
+                .collect(),
+            is_known: (0..self.order()).map(is_known).collect(),
+            sums,
+            total,
+        }
+    }
+
+    pub(super) fn row(&self, mode: usize, row: usize) -> &[f32] {
+        let columns = self.factors[mode].ncols();
+        &self.factors[mode].as_slice().unwrap_or_default()[row * columns..][..columns]
+    }
+
+    fn rows(&self, slots: &[Option<usize>]) -> [&[f32]; MAX_ORDER] {
+        std::array::from_fn(|mode| match slots.get(mode) {
+            Some(&Some(row)) => self.row(mode, row),
+            Some(None) => &self.margins().sums[mode],
+            None => &[],
+        })
+    }
+
+    fn value_of_rows(&self, rows: &[&[f32]]) -> f64 {
+        match &self.core {
+            None => pulp::Arch::new().dispatch(
+                #[inline(always)]
+                || sum_of_products(&self.weights, rows),
+            ),
+            Some(_) => self
+                .loadings_of_rows(rows, 0)
+                .iter()
+                .zip(rows[0])
+                .map(|(weight, &cell)| weight * f64::from(cell))
+                .sum(),
+        }
+    }
+
+    fn loadings_of_rows(&self, rows: &[&[f32]], open: usize) -> Vec<f64> {
+        if let Some(core) = &self.core {
+            return core
+                .contract(&rows.iter().map(|row| aview1(row)).collect::<Vec<ArrayView1<f32>>>(), open);
+        }
+        let mut loadings: Vec<f64> = self.weights.iter().copied().map(f64::from).collect();
+        for (_, row) in rows.iter().enumerate().filter(|&(mode, _)| mode != open) {
+            loadings.iter_mut().zip(*row).for_each(|(loading, &cell)| *loading *= f64::from(cell));
+        }
+        loadings
+    }
+
+    /// What the other slots make of each column of the mode `open`. A filler's value is this times its row.
+    pub(crate) fn loadings(&self, slots: &[Option<usize>], open: usize) -> Vec<f64> {
+        self.loadings_of_rows(&self.rows(slots)[..self.order()], open)
+    }
+
+    /// Whether a row had any training data. The model knows nothing of one that had none.
+    pub(crate) fn knows(&self, mode: usize, row: usize) -> bool {
+        self.margins().is_known[mode][row]
+    }
+
+    /// The model's value at one cell, or `None` outside its shape.
+    pub fn value(&self, index: &[usize]) -> Option<f64> {
+        let is_inside =
+            index.len() == self.order() && index.iter().zip(&self.modes).all(|(&row, mode)| row < mode.len());
+        let slots: [Option<usize>; MAX_ORDER] = std::array::from_fn(|mode| index.get(mode).copied());
+        is_inside.then(|| self.value_of_rows(&self.rows(&slots[..self.order()])[..self.order()]))
+    }
+
+    /// `slots` has a row of the model, or `None`, for each mode.
+    pub(crate) fn score_rows(&self, slots: &[Option<usize>]) -> Score {
+        self.score_of(slots, self.value_of_rows(&self.rows(slots)[..self.order()]))
+    }
+
+    pub(super) fn score_of(&self, slots: &[Option<usize>], value: f64) -> Score {
+        let Margins { probabilities, total, .. } = self.margins();
+        let probability = (!probabilities.is_empty()).then(|| value / total);
+        let by_chance: f64 =
+            probabilities.iter().zip(slots).filter_map(|(own, &row)| Some(own[row?])).product();
+        Score {
+            value,
+            probability,
+            association: probability.map(|probability| (probability / by_chance).ln()),
+        }
+    }
+
+    /// The rows of a tuple's labels. An unknown one is an error that suggests others.
+    pub(crate) fn slots(&self, tuple: &[Option<&str>]) -> Result<Vec<Option<usize>>> {
+        if tuple.len() != self.order() {
+            let names: Vec<&str> = self.modes.iter().map(|mode| mode.name()).collect();
+            return Err(Error::options(format!(
+                "the tuple has {} slots, but the model has {} modes",
+                tuple.len(),
+                self.order()
+            ))
+            .with_help(format!("give {} in this order, with _ for an open slot", names.join(", "))));
+        }
+        tuple
+            .iter()
+            .enumerate()
+            .map(|(mode, label)| label.map(|label| self.find(mode, label)).transpose())
+            .collect()
+    }
+
+    /// Scores a tuple of labels, one per mode. A `None` is summed out.
+    ///
+    /// ```
+    /// let rows = [(["eat", "dog", "bone"], 3.0), (["read", "child", "book"], 1.0)];
+    /// let counts = polyad::Tensor::from_labels(&["verb", "subject", "object"], rows)?;
+    /// let score = polyad::Fit::ntf(2).run(&counts)?.score(&[Some("eat"), None, Some("bone")])?;
+    /// assert!((score.probability.unwrap() - 0.75).abs() < 1e-4);
+    /// # Ok::<(), polyad::Error>(())
+    /// ```
+    pub fn score(&self, tuple: &[Option<&str>]) -> Result<Score> {
+        Ok(self.score_rows(&self.slots(tuple)?))
+    }
+}

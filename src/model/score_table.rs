@@ -1,0 +1,176 @@
+//! Scores the tuples of a file, in its order.
+
+use std::borrow::Cow;
+use std::io::Write;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hashbrown::HashMap;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::{Loss, Model, Score};
+use crate::io::output::{Outputs, write_lines};
+use crate::io::rows::Rows;
+use crate::io::text::{cell, unguarded};
+use crate::limits::MAX_ORDER;
+use crate::tensor::position_of;
+use crate::{Error, ReadOptions, Result};
+
+/// Marks a slot that is summed out, or to be filled.
+pub const OPEN_SLOT: &str = "_";
+
+/// One row of a file of tuples.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ScoredTuple {
+    /// Its labels, in the model's order of modes.
+    pub tuple: Vec<String>,
+    /// `None` if the model lacks one of them.
+    #[serde(flatten)]
+    pub score: Option<Score>,
+    /// Those that it lacks.
+    pub unknown: Vec<String>,
+}
+
+/// A table's columns as a model's slots.
+struct Slots<'a> {
+    model: &'a Model,
+    columns: Vec<usize>,
+    /// By mode. A search of the sorted labels would take longer than the score.
+    rows: Vec<HashMap<&'a str, u32>>,
+}
+
+impl Slots<'_> {
+    fn labels<'c>(&self, cells: &'c [Cow<str>]) -> impl Iterator<Item = &'c str> {
+        self.columns.iter().map(|&column| unguarded(&cells[column]))
+    }
+
+    /// The score, or else the labels that are unknown.
+    fn score<'c>(&self, cells: &'c [Cow<str>]) -> Result<Score, Vec<&'c str>> {
+        let (mut slots, mut unknown) = ([None; MAX_ORDER], Vec::new());
+        for (mode, label) in self.labels(cells).enumerate().filter(|(_, label)| *label != OPEN_SLOT) {
+            let row = self.rows[mode]
+                .get(label)
+                .map(|&row| row as usize)
+                .or_else(|| self.model.modes[mode].find(label));
+            slots[mode] = row.filter(|&row| self.model.knows(mode, row));
+            unknown.extend(slots[mode].is_none().then_some(label));
+        }
+        if unknown.is_empty() {
+            Ok(self.model.score_rows(&slots[..self.columns.len()]))
+        } else {
+            Err(unknown)
+        }
+    }
+}
+
+impl Model {
+    fn open_tuples(&self, path: &Path, options: &ReadOptions) -> Result<(Rows, Slots<'_>)> {
+        let names: Vec<&str> = self.modes.iter().map(|mode| mode.name()).collect();
+        let by_name = |cells: &[&str]| -> Option<Vec<usize>> {
+            names
+                .iter()
+                .map(|name| cells.iter().position(|cell| cell.to_lowercase() == name.to_lowercase()))
+                .collect()
+        };
+        let is_label =
+            |cell: &&str| *cell == OPEN_SLOT || self.modes.iter().any(|mode| mode.find(cell).is_some());
+        let is_header =
+            |cells: &[&str]| by_name(cells).map(|_| true).or(cells.iter().any(is_label).then_some(false));
+        let rows = Rows::open(path, options, is_header)?;
+        let header = rows.names();
+        let columns = match &options.modes[..] {
+            [] => by_name(&header).unwrap_or_else(|| (0..rows.width().min(self.order())).collect()),
+            chosen => chosen
+                .iter()
+                .map(|name| position_of(name, header.iter().copied(), "column"))
+                .collect::<Result<_>>()?,
+        };
+        if columns.len() != self.order() {
+            let cause = format!(
+                "the tuples have {} slots, but the model has {}: {}",
+                columns.len(),
+                self.order(),
+                names.join(", ")
+            );
+            return Err(Error::data(cause).in_file(rows.path()).with_help("mark a slot to sum out with _"));
+        }
+        let labels = self
+            .modes
+            .iter()
+            .map(|mode| mode.labels().iter().flat_map(|labels| labels.iter().zip(0..)).collect());
+        self.margins();
+        Ok((rows, Slots { model: self, columns, rows: labels.collect() }))
+    }
+
+    /// Scores each row of a table, in any dialect. Its columns go by the names of the modes, or else
+    /// by their order, and `_` is summed out. `-` is standard input.
+    pub fn score_table(&self, path: impl AsRef<Path>, options: &ReadOptions) -> Result<Vec<ScoredTuple>> {
+        let ((rows, slots), mut scored) = (self.open_tuples(path.as_ref(), options)?, Vec::new());
+        let width = rows.width();
+        rows.for_each_batch(|cells, _| {
+            scored.par_extend(cells.par_chunks_exact(width).map(|cells| {
+                let score = slots.score(cells);
+                let unknown = score.clone().err().unwrap_or_default();
+                let [tuple, unknown] = [slots.labels(cells).collect(), unknown]
+                    .map(|labels| labels.into_iter().map(str::to_owned).collect());
+                ScoredTuple { tuple, score: score.ok(), unknown }
+            }));
+            Ok(())
+        })?;
+        Ok(scored)
+    }
+
+    /// As [`Model::score_table`], streamed to a tab-separated table. Gives the number of tuples, and of
+    /// those that have an unknown label.
+    pub fn write_scores(
+        &self,
+        input: impl AsRef<Path>,
+        options: &ReadOptions,
+        output: impl AsRef<Path>,
+    ) -> Result<(usize, usize)> {
+        let (rows, slots) = self.open_tuples(input.as_ref(), options)?;
+        let parts = &["value", "probability", "association"]
+            [..if self.training.options.loss == Loss::Kl { 3 } else { 1 }];
+        let (width, mut tuples, unknown) = (rows.width(), 0, AtomicUsize::new(0));
+        let write_row = |cells: &[Cow<str>], line: &mut Vec<u8>| {
+            slots.labels(cells).for_each(|label| line.extend(cell(label, '\t').bytes().chain([b'\t'])));
+            match slots.score(cells) {
+                Ok(Score { value, probability, association }) => {
+                    [Some(value), probability, association]
+                        .into_iter()
+                        .flatten()
+                        .try_for_each(|part| write_number(part, line))?;
+                }
+                Err(labels) => {
+                    unknown.fetch_add(1, Ordering::Relaxed);
+                    write!(line, "{}{}", "NA\t".repeat(parts.len()), cell(&labels.join(" "), '\t'))?;
+                }
+            }
+            line.write_all(b"\n")
+        };
+        let mut outputs = Outputs::default();
+        outputs.write(output.as_ref(), |file| {
+            self.modes.iter().try_for_each(|mode| write!(file, "{}\t", cell(mode.name(), '\t')))?;
+            writeln!(file, "{}\tunknown", parts.join("\t"))?;
+            rows.for_each_batch(|cells, _| {
+                tuples += cells.len() / width;
+                write_lines(file, cells.len() / width, |row, line| {
+                    write_row(&cells[row * width..][..width], line)
+                })
+            })
+        })?;
+        outputs.commit().map(|_| (tuples, unknown.into_inner()))
+    }
+}
+
+/// With the digits of an `f32`, as the factors have, and then a tab.
+fn write_number(number: f64, line: &mut Vec<u8>) -> std::io::Result<()> {
+    match (number as f32).is_normal() {
+        true => line.extend(zmij::Buffer::new().format_finite(number as f32).as_bytes()),
+        false if number == 0.0 => line.push(b'0'),
+        false => write!(line, "{number:.7e}")?,
+    }
+    line.write_all(b"\t")
+}

@@ -1,0 +1,55 @@
+//! The mean direction of some words.
+
+use super::vectors::{Cells, Row, dot, length};
+
+/// A sum of unit vectors, scaled to length 1.
+pub(super) struct Centroid {
+    features: Vec<u32>,
+    values: Vec<f32>,
+    /// The length of the sum.
+    pub length: f32,
+}
+
+impl Centroid {
+    pub fn of(unit: &Cells, words: &[usize]) -> Self {
+        let rows = words.iter().map(|&word| unit.row(word));
+        let mut cells: Vec<(u32, f32)> = rows
+            .flat_map(|(features, values)| features.iter().copied().zip(values.iter().copied()))
+            .collect();
+        cells.sort_by_key(|cell| cell.0);
+        let sums = cells
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|same| (same[0].0, same.iter().map(|cell| cell.1).sum::<f32>()));
+        let (features, mut values): (Vec<u32>, Vec<f32>) = sums.unzip();
+        let length = (length(&values) as f32).max(f32::MIN_POSITIVE);
+        values.iter_mut().for_each(|value| *value /= length);
+        Self { features, values, length }
+    }
+
+    pub fn row(&self) -> Row<'_> {
+        (&self.features, &self.values)
+    }
+
+    /// The words with their cosines to the centroid, falling.
+    pub fn rank(&self, unit: &Cells, words: &[usize]) -> Vec<(usize, f32)> {
+        let mut ranked: Vec<(usize, f32)> =
+            words.iter().map(|&word| (word, self.dot(unit.row(word)).min(1.0))).collect();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        ranked
+    }
+
+    fn dot(&self, row: Row) -> f32 {
+        // A centroid of very many words is far longer than any of them.
+        match self.features.len() > 16 * row.0.len() {
+            true => row
+                .0
+                .iter()
+                .zip(row.1)
+                .filter_map(|(feature, value)| {
+                    Some(value * self.values[self.features.binary_search(feature).ok()?])
+                })
+                .sum(),
+            false => dot(self.row(), row),
+        }
+    }
+}

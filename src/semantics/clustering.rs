@@ -1,0 +1,146 @@
+//! Words in clusters, each word in one.
+
+use std::io::Write;
+use std::path::Path;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::centroids::Centroid;
+use super::kmeans::{bisect, kmeans};
+use super::vectors::{Cells, Vectors};
+use crate::io::output::{Outputs, write_lines};
+use crate::io::rows::Sheet;
+use crate::io::text::{cell, unguarded};
+use crate::{Error, ReadOptions, Result};
+
+/// How clusters are found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum ClusterMethod {
+    /// Repeated bisection, then k-means on the whole
+    #[default]
+    Bisection,
+    /// Spherical k-means from random words
+    Kmeans,
+}
+
+/// Clusters words by their cosines.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[non_exhaustive]
+pub struct Clusterer {
+    /// How to find the clusters
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub method: ClusterMethod,
+    /// The starts, of which the best is kept [default: 6 per bisection; 2 to 20 for kmeans, by size]
+    #[arg(long, value_name = "N")]
+    pub restarts: Option<usize>,
+    /// Chooses the starts
+    #[arg(long, default_value_t, value_name = "N")]
+    pub seed: u64,
+}
+
+/// Clusters of labels.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Clustering {
+    /// The tightest first. Each lists its labels with their cosines to its centroid, falling.
+    pub clusters: Vec<Vec<(String, f32)>>,
+}
+
+impl Clusterer {
+    /// Puts each word in one of `count` clusters.
+    pub fn run(&self, vectors: &Vectors, count: usize) -> Result<Clustering> {
+        let labelled = |(words, _): (Vec<(usize, f32)>, _)| {
+            words.into_iter().map(|(word, cosine)| (vectors.label(word).into_owned(), cosine)).collect()
+        };
+        Ok(Clustering {
+            clusters: self.find(&vectors.cells.unit(), count)?.into_iter().map(labelled).collect(),
+        })
+    }
+
+    pub(super) fn find(&self, unit: &Cells, count: usize) -> Result<Vec<(Vec<(usize, f32)>, Centroid)>> {
+        if !(1..=unit.len()).contains(&count) {
+            return Err(Error::options(format!("{} words cannot make {count} clusters", unit.len())));
+        }
+        let find = if self.method == ClusterMethod::Kmeans { kmeans } else { bisect };
+        let mut members = vec![Vec::new(); count];
+        find(unit, count, self.restarts, self.seed)?
+            .cluster_of
+            .into_iter()
+            .enumerate()
+            .for_each(|(word, cluster)| members[cluster].push(word));
+        let ranked = |words: &Vec<usize>| {
+            let centroid = Centroid::of(unit, words);
+            (centroid.rank(unit, words), centroid)
+        };
+        let mut clusters: Vec<_> = members.par_iter().map(ranked).collect();
+        // The mean cosine between two different members.
+        let tightness = |(words, centroid): &(Vec<_>, Centroid)| match words.len() as f32 {
+            1.0 => f32::NEG_INFINITY,
+            size => (centroid.length.powi(2) - size) / (size * (size - 1.0)),
+        };
+        clusters.sort_by(|a, b| tightness(b).total_cmp(&tightness(a)));
+        Ok(clusters)
+    }
+}
+
+impl Clustering {
+    /// Writes a tab-separated table of `word`, `cluster` and `similarity`. `-` is standard output.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        let mut outputs = Outputs::default();
+        outputs.write(path.as_ref(), |file| {
+            writeln!(file, "word\tcluster\tsimilarity")?;
+            write_lines(file, self.clusters.len(), |at, lines| {
+                self.clusters[at].iter().try_for_each(|(word, cosine)| {
+                    writeln!(lines, "{}\t{}\t{cosine:.4}", cell(word, '\t'), at + 1)
+                })
+            })
+        })?;
+        outputs.commit().map(drop)
+    }
+
+    /// Reads a table of words and their classes. Gives a clustering for each column of classes, with
+    /// that column's name. A word that is listed twice keeps its first class.
+    pub fn read(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Vec<(String, Self)>> {
+        const WORDS: &[&str] = &["word", "noun", "verb", "lemma", "label", "item"];
+        let is_class = |name: &str| {
+            ["class", "categor", "cluster", "group"]
+                .iter()
+                .any(|start| name.to_lowercase().starts_with(start))
+        };
+        let is_header = |cells: &[&str]| {
+            Some(cells.iter().any(|cell| is_class(cell) || WORDS.contains(&&*cell.to_lowercase())))
+        };
+        let mut sheet = Sheet::read(path.as_ref(), options, is_header)?;
+        let columns = || 0..sheet.names.len();
+        let is_candidate = |&column: &usize| !is_class(&sheet.names[column]) && !sheet.is_numeric(column);
+        let distinct = |&column: &usize| sheet.cells(column).collect::<std::collections::HashSet<_>>().len();
+        let words = sheet
+            .column_named(WORDS)
+            .or_else(|| columns().rev().filter(is_candidate).max_by_key(distinct))
+            .unwrap_or(0);
+        let mut classes: Vec<usize> = columns().filter(|&column| is_class(&sheet.names[column])).collect();
+        if classes.is_empty() {
+            classes.extend(
+                columns().filter(|&column| column != words).min_by_key(|&column| sheet.is_numeric(column)),
+            );
+        }
+        sheet.keep_filled(&[&classes[..], &[words]].concat());
+        let clustering = |&class: &usize| {
+            let (mut places, mut seen, mut clusters) =
+                (hashbrown::HashMap::new(), hashbrown::HashSet::new(), Vec::new());
+            for (word, class) in
+                sheet.cells(words).zip(sheet.cells(class)).filter(|(word, _)| seen.insert(*word))
+            {
+                let place = *places
+                    .entry(class.to_lowercase())
+                    .or_insert_with(|| (clusters.len(), clusters.push(Vec::new())).0);
+                clusters[place].push((unguarded(word).to_owned(), 1.0));
+            }
+            (
+                if sheet.names[class].is_empty() { "class".into() } else { sheet.names[class].clone() },
+                Self { clusters },
+            )
+        };
+        Ok(classes.iter().map(clustering).collect())
+    }
+}

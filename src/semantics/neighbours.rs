@@ -1,0 +1,240 @@
+//! Each word's nearest others, by exact search.
+
+use std::io::Write;
+use std::path::Path;
+
+use faer::Accum;
+use ndarray::{Array2, ArrayView2, Axis, s};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::measure::{Measure, Overlap, Own, specialized};
+use super::postings::Postings;
+use super::vectors::{Cells, Vectors, for_each_shared};
+use crate::dense::multiply;
+use crate::io::output::{Outputs, write_lines};
+use crate::io::text::{Shortest, cell};
+use crate::{Error, Result};
+
+/// The words that one task takes, and the others that it meets at a time. Both stay in the cache.
+const QUERIES: usize = 192;
+const TILE: usize = 1024;
+/// About how many neighbours are held before they are written.
+const MOST_HELD: usize = 1 << 22;
+
+/// A word near another.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Neighbour {
+    /// Its number among the [`Vectors`].
+    pub word: usize,
+    /// Its similarity, or its distance.
+    pub score: f32,
+}
+
+/// The best scores that one word has met, where higher is better.
+struct Best {
+    word: usize,
+    count: usize,
+    /// What a score must exceed.
+    least: f32,
+    found: Vec<Neighbour>,
+}
+
+impl Best {
+    #[inline(always)]
+    fn offer(&mut self, word: usize, score: f32) {
+        if score > self.least && word != self.word {
+            self.found.push(Neighbour { word, score });
+            if self.found.len() / 2 >= self.count {
+                self.settle();
+            }
+        }
+    }
+
+    /// Most lines hold no candidate, which one vector comparison shows.
+    #[inline(always)]
+    fn offer_all(&mut self, first: usize, scores: &[f32]) {
+        let (lines, rest) = scores.as_chunks::<16>();
+        for (line, first) in lines.iter().zip((first..).step_by(16)) {
+            if line.iter().fold(false, |any, &score| any | (score > self.least)) {
+                line.iter().zip(first..).for_each(|(&score, word)| self.offer(word, score));
+            }
+        }
+        rest.iter().zip(first + 16 * lines.len()..).for_each(|(&score, word)| self.offer(word, score));
+    }
+
+    /// The sort is stable, so of equals the first words stay.
+    fn settle(&mut self) {
+        self.found.sort_by(|a, b| b.score.total_cmp(&a.score));
+        self.found.truncate(self.count);
+        self.least = self.found.get(self.count.wrapping_sub(1)).map_or(self.least, |last| last.score);
+    }
+}
+
+pub(super) struct Search {
+    measure: Measure,
+    cells: Cells,
+    own: Vec<Own>,
+    /// Only worth making for many sparse queries.
+    postings: Option<Postings>,
+}
+
+impl Search {
+    pub fn new(cells: &Cells, measure: Measure, has_many_queries: bool) -> Result<Self> {
+        let cells = measure.prepare(cells)?;
+        let own = (0..cells.len()).into_par_iter().map(|word| measure.own(cells.row(word).1)).collect();
+        let cells = if has_many_queries && !cells.is_dense { cells.shared() } else { cells };
+        Ok(Self {
+            measure,
+            postings: (has_many_queries && !cells.is_dense).then(|| Postings::of(&cells)),
+            cells,
+            own,
+        })
+    }
+
+    pub fn nearest(&self, words: &[usize], count: usize) -> Vec<Vec<Neighbour>> {
+        let sign = if self.measure.is_distance() { -1.0 } else { 1.0 };
+        let task = |words: &[usize]| {
+            let best = |&word: &usize| Best { word, count, least: f32::NEG_INFINITY, found: Vec::new() };
+            let mut best: Vec<Best> = words.iter().map(best).collect();
+            match &self.postings {
+                None if self.cells.is_dense && self.measure == Measure::Cosine => self.by_products(&mut best),
+                None => {
+                    specialized!(self.measure, MEASURE => pulp::Arch::new().dispatch(#[inline(always)] || self.by_pairs(MEASURE, sign, &mut best)))
+                }
+                Some(postings) => {
+                    specialized!(self.measure, MEASURE => self.by_postings(MEASURE, sign, postings, &mut best))
+                }
+            }
+            best.into_iter().map(move |mut best| {
+                best.settle();
+                let most = if self.measure == Measure::Cosine { 1.0 } else { f32::INFINITY };
+                best.found
+                    .iter()
+                    .map(|found| Neighbour { score: (sign * found.score).min(most) + 0.0, ..*found })
+                    .collect()
+            })
+        };
+        words.par_chunks(QUERIES).flat_map_iter(task).collect()
+    }
+
+    fn by_products(&self, best: &mut [Best]) {
+        let Ok(all) = ArrayView2::from_shape((self.cells.len(), self.cells.width), &self.cells.values) else {
+            return;
+        };
+        let queries = all.select(Axis(0), &best.iter().map(|best| best.word).collect::<Vec<_>>());
+        let mut scores = Array2::zeros((best.len(), TILE));
+        for (tile, first) in all.axis_chunks_iter(Axis(0), TILE).zip((0..).step_by(TILE)) {
+            let mut scores = scores.slice_mut(s![.., ..tile.nrows()]);
+            multiply(scores.view_mut(), Accum::Replace, queries.view(), tile.t(), 1.0);
+            pulp::Arch::new().dispatch(
+                #[inline(always)]
+                || {
+                    for (best, scores) in best.iter_mut().zip(scores.rows()) {
+                        best.offer_all(first, scores.as_slice().unwrap_or_default());
+                    }
+                },
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn overlap(&self, measure: Measure, word: usize, other: usize) -> Overlap {
+        let (a, b, mut overlap) = (self.cells.row(word), self.cells.row(other), Overlap::default());
+        if self.cells.is_dense {
+            return measure.overlap(a.1, b.1);
+        }
+        for_each_shared(a, b, |v, w| {
+            overlap = Overlap { sum: overlap.sum + measure.term(v, w), features: overlap.features + 1 }
+        });
+        overlap
+    }
+
+    /// Words that share nothing are all equally far by most measures, and so are no neighbours.
+    #[inline(always)]
+    fn offer(&self, measure: Measure, sign: f32, best: &mut Best, other: usize, overlap: Overlap) {
+        if overlap.features > 0 || measure.is_geometric() {
+            best.offer(other, sign * measure.finish(overlap, self.own[best.word], self.own[other]));
+        }
+    }
+
+    #[inline(always)]
+    fn by_pairs(&self, measure: Measure, sign: f32, best: &mut [Best]) {
+        for other in 0..self.cells.len() {
+            for best in best.iter_mut() {
+                let overlap = self.overlap(measure, best.word, other);
+                self.offer(measure, sign, best, other, overlap);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn by_postings(&self, measure: Measure, sign: f32, postings: &Postings, best: &mut [Best]) {
+        let mut overlaps = vec![Overlap::default(); self.cells.len()];
+        for best in best {
+            postings.for_each_shared(self.cells.row(best.word), |other, v, w| {
+                overlaps[other].sum += measure.term(v, w);
+                overlaps[other].features += 1;
+            });
+            for (other, overlap) in overlaps.iter_mut().enumerate() {
+                self.offer(measure, sign, best, other, std::mem::take(overlap));
+            }
+        }
+    }
+}
+
+impl Vectors {
+    fn check(&self, words: &[usize]) -> Result<()> {
+        match words.iter().find(|&&word| word >= self.len()) {
+            Some(word) => Err(Error::options(format!("there is no word {word} among {}", self.len()))),
+            None => Ok(()),
+        }
+    }
+
+    /// How near the second word is to the first.
+    pub fn similarity(&self, word: usize, other: usize, measure: Measure) -> Result<f32> {
+        self.check(&[word, other])?;
+        let search = Search::new(&self.cells.subset(&[word, other]), measure, false)?;
+        Ok(measure.finish(search.overlap(measure, 0, 1), search.own[0], search.own[1]))
+    }
+
+    /// A word's `count` nearest others, nearest first. There are fewer if few words overlap with it.
+    pub fn neighbours(&self, word: usize, count: usize, measure: Measure) -> Result<Vec<Neighbour>> {
+        self.check(&[word])?;
+        Ok(Search::new(&self.cells, measure, !self.cells.is_dense)?.nearest(&[word], count).concat())
+    }
+
+    /// As [`Vectors::neighbours`], for every word.
+    pub fn all_neighbours(&self, count: usize, measure: Measure) -> Result<Vec<Vec<Neighbour>>> {
+        Ok(Search::new(&self.cells, measure, true)?.nearest(&(0..self.len()).collect::<Vec<_>>(), count))
+    }
+
+    /// Writes every word's neighbours as a tab-separated table, holding only some at a time.
+    pub fn write_neighbours(&self, count: usize, measure: Measure, path: impl AsRef<Path>) -> Result<()> {
+        let (search, mut outputs) = (Search::new(&self.cells, measure, true)?, Outputs::default());
+        let labels: Vec<String> =
+            (0..self.len()).map(|word| cell(&self.label(word), '\t').into_owned()).collect();
+        outputs.write(path.as_ref(), |file| {
+            let name = if measure.is_distance() { "distance" } else { "similarity" };
+            writeln!(file, "{}\tneighbour\t{name}", cell(self.mode().name(), '\t'))?;
+            for words in
+                (0..self.len()).collect::<Vec<_>>().chunks((MOST_HELD / count.clamp(1, self.len())).max(1))
+            {
+                let nearest = search.nearest(words, count);
+                write_lines(file, words.len(), |at, lines| {
+                    nearest[at].iter().try_for_each(|near| {
+                        writeln!(
+                            lines,
+                            "{}\t{}\t{}",
+                            labels[words[at]],
+                            labels[near.word],
+                            Shortest(near.score)
+                        )
+                    })
+                })?;
+            }
+            Ok(())
+        })?;
+        outputs.commit().map(drop)
+    }
+}
