@@ -11,6 +11,13 @@ use crate::{Error, Result};
 /// Rows that are multiplied at a time: few enough for the cache, and for sums in `f32`.
 const BLOCK_ROWS: usize = 512;
 
+/// Runs a closure marked `#[inline(always)]` with the widest vectors that the CPU has. Unless its
+/// bound is `FnOnce`, it is called through a shim that is compiled without them.
+#[inline(always)]
+pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
+}
+
 /// `product` ← `times`·a·b, or with `Accum::Add` that plus itself, on this thread.
 pub fn multiply(
     product: ArrayViewMut2<f32>,

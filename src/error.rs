@@ -98,6 +98,11 @@ impl Error {
         Self::new(ErrorKind::Device, cause)
     }
 
+    /// For a watcher's answer.
+    pub(crate) fn unless_onward(flow: std::ops::ControlFlow<()>) -> Result<()> {
+        flow.continue_value().ok_or_else(|| Self::new(ErrorKind::Interrupted, "stopped on request"))
+    }
+
     pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self

@@ -1,3 +1,4 @@
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -62,16 +63,20 @@ impl Args {
         let bar = console.busy("reading");
         let counting = std::sync::Once::new();
         bar.set_style(print::style("{bar:30} {msg} {bytes}, {bytes_per_sec}  {elapsed}"));
-        self.count.run_with(&self.corpus, |progress| match progress {
-            CountProgress::Reading { bytes, total } => {
-                total.into_iter().for_each(|total| bar.set_length(total));
-                bar.set_position(bytes);
+        self.count.run_with(&self.corpus, |progress| {
+            match progress {
+                CountProgress::Reading { bytes, total } => {
+                    total.into_iter().for_each(|total| bar.set_length(total));
+                    bar.set_position(bytes);
+                }
+                CountProgress::Tallying { done, total } => {
+                    counting
+                        .call_once(|| bar.set_style(print::style("{bar:30} counting {percent}%  {elapsed}")));
+                    bar.set_length(total as u64);
+                    bar.set_position(done as u64);
+                }
             }
-            CountProgress::Tallying { done, total } => {
-                counting.call_once(|| bar.set_style(print::style("{bar:30} counting {percent}%  {elapsed}")));
-                bar.set_length(total as u64);
-                bar.set_position(done as u64);
-            }
+            ControlFlow::Continue(())
         })
     }
 }

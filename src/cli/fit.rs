@@ -129,15 +129,15 @@ impl Args {
 
 pub fn with_progress(fit: &Fit, tensor: &Tensor, console: &Console) -> polyad::Result<Fitted> {
     let bar = console.busy("preparing");
-    fit.run_with(tensor, |progress| {
-        show_progress(&bar, progress, fit.options().runs());
-        if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    })
+    fit.run_with(tensor, |progress| show_progress(&bar, progress, fit.options().runs()))
 }
 
-pub fn show_progress(bar: &ProgressBar, progress: Progress, runs: usize) {
+/// Also says whether to go on.
+pub fn show_progress(bar: &ProgressBar, progress: Progress, runs: usize) -> ControlFlow<()> {
+    let onward =
+        if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
     if bar.is_hidden() {
-        return;
+        return onward;
     } else if bar.length().is_none() {
         bar.set_style(print::style("{bar:30} iteration {pos} of at most {len}  {msg}  {elapsed}"));
         bar.set_length(progress.limit as u64);
@@ -147,4 +147,5 @@ pub fn show_progress(bar: &ProgressBar, progress: Progress, runs: usize) {
         run + &progress.loss.map(|loss| format!("loss {}", print::number(loss))).unwrap_or_default(),
     );
     bar.set_position(progress.iteration as u64);
+    onward
 }

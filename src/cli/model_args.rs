@@ -13,7 +13,7 @@ pub struct ModelArgs {
     #[arg(long, short, value_name = "N", value_delimiter = ',')]
     rank: Vec<usize>,
     /// Under KL, a pseudo-count added to every factor cell; 0 gives the plain objective [default:
-    /// up to 5 / rank for a large sparse table of counts, else 0]
+    /// up to 0.1 for a large sparse table of counts, else 0]
     #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
     smoothing: Option<f64>,
     /// Start from this model, matching rows by their labels. Its options become the defaults

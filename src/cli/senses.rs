@@ -162,8 +162,15 @@ impl Args {
         if self.subtract.iter().any(|dimension| !(1..=rank).contains(dimension)) {
             return Err(super::Usage(format!("--subtract takes dimensions from 1 to {rank}")).into());
         }
-        let (nouns, dimensions) =
-            (space.nouns(), self.subtract.iter().map(|dimension| dimension - 1).collect::<Vec<_>>());
+        let (nouns, dimensions) = (
+            space.nouns(),
+            self.subtract
+                .iter()
+                .map(|dimension| dimension - 1)
+                .collect::<std::collections::BTreeSet<_>>()
+                .into_iter()
+                .collect::<Vec<_>>(),
+        );
         let near = |word, off: &[usize]| {
             space
                 .neighbours_without(word, off, 10)

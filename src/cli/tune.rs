@@ -1,3 +1,4 @@
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -52,7 +53,8 @@ impl Args {
             busy.set_message(format!(
                 "rank {}, smoothing {}: {:.4}",
                 trial.rank, trial.smoothing, trial.score
-            ))
+            ));
+            ControlFlow::Continue(())
         };
         let tuning = fit.tune(&tensor, &search, watch)?;
         drop(busy);

@@ -1,6 +1,7 @@
 //! Finds a corpus's files, and has the threads read them.
 
 use std::collections::HashSet;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -91,7 +92,7 @@ impl<'a> Worker<'a> {
 pub(super) struct Reading<'a> {
     pub count: &'a Count,
     pub files: &'a [CorpusFile],
-    pub watch: &'a (dyn Fn(CountProgress) + Sync),
+    pub watch: &'a (dyn Fn(CountProgress) -> ControlFlow<()> + Sync),
 }
 
 impl Reading<'_> {
@@ -124,7 +125,7 @@ impl Reading<'_> {
         file: usize,
         text: Text,
         workers: &mut [Worker],
-        report: &(impl Fn() + Sync),
+        report: &(impl Fn() -> ControlFlow<()> + Sync),
     ) -> Result<()> {
         let (count, path, newline) = (self.count, &self.files[file].path, text.newline);
         let is_parsed = count.needs_parse() || is_named_conllu(path) || conllu::is_conllu(text.sample());
@@ -163,7 +164,7 @@ impl Reading<'_> {
                         scribe,
                     );
                 }
-                report();
+                Error::unless_onward(report())?;
                 scribe.end_chunk((file, number))
             },
         )

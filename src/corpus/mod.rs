@@ -14,6 +14,7 @@ mod transcript;
 mod units;
 mod vocabulary;
 
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -75,14 +76,14 @@ pub enum CountProgress {
 impl Count {
     /// Counts files and folders, plain or packed, in parallel. `-` is standard input.
     pub fn run(&self, paths: &[impl AsRef<Path>]) -> Result<Counted> {
-        self.run_with(paths, |_| ())
+        self.run_with(paths, |_| ControlFlow::Continue(()))
     }
 
-    /// As [`Count::run`], calling `watch` from any thread as the work goes on.
+    /// As [`Count::run`], calling `watch` from any thread as the work goes on. It may stop it.
     pub fn run_with(
         &self,
         paths: &[impl AsRef<Path>],
-        watch: impl Fn(CountProgress) + Sync,
+        watch: impl Fn(CountProgress) -> ControlFlow<()> + Sync,
     ) -> Result<Counted> {
         self.check()?;
         let folder = self.scratch.clone().unwrap_or_else(std::env::temp_dir);
@@ -138,7 +139,7 @@ impl Count {
         corpus: &Corpus,
         modes: &[Vec<Mode>],
         folder: &Path,
-        watch: &(impl Fn(CountProgress) + Sync),
+        watch: &(impl Fn(CountProgress) -> ControlFlow<()> + Sync),
     ) -> Result<Option<Vec<Tensor>>> {
         let (threads, total, next) = (rayon::current_num_threads(), corpus.blocks(), AtomicUsize::new(0));
         let bytes = self.budget() / (threads * modes.len()) as u64;
@@ -148,8 +149,10 @@ impl Count {
             for done in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
                 .take_while(|&block| block < total)
             {
-                watch(CountProgress::Tallying { done, total });
-                contexts::for_each_tuple(self, corpus, done, |tensor, rows| tallies[tensor].add(rows))
+                Error::unless_onward(watch(CountProgress::Tallying { done, total }))
+                    .and_then(|()| {
+                        contexts::for_each_tuple(self, corpus, done, |tensor, rows| tallies[tensor].add(rows))
+                    })
                     .inspect_err(|_| next.store(total, Ordering::Relaxed))?;
             }
             tallies.iter_mut().try_for_each(Tally::sort)?;

@@ -1,12 +1,14 @@
 //! Pseudo-disambiguation (thesis 10.4.3): does a model prefer a held-out triple to made-up ones?
 
+use std::ops::ControlFlow;
+
 use clap::ValueEnum;
 use serde::Serialize;
 
 use super::folds::{Fold, Folds, Rivals};
 use super::pair_counts::PairCounts;
 use super::statistics::Spread;
-use crate::{Device, Fit, Loss, Model, Result, ScoreBy, Solver, Tensor, Weighting};
+use crate::{Device, Error, Fit, Loss, Model, Result, ScoreBy, Solver, Tensor, Weighting};
 
 /// A row of the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
@@ -119,12 +121,12 @@ impl Pseudo {
         methods.flat_map(|&method| ranks(method).into_iter().map(move |rank| (method, rank))).collect()
     }
 
-    /// `watch` hears how many of all the fits are done, and which is next.
+    /// `watch` hears how many of all the fits are done, and which is next. It may stop the run.
     pub fn run(
         &self,
         triples: &Tensor,
         device: &Device,
-        mut watch: impl FnMut(usize, usize, Method),
+        mut watch: impl FnMut(usize, usize, Method) -> ControlFlow<()>,
     ) -> Result<PseudoReport> {
         let rows = self.rows();
         rows.iter().try_for_each(|&(method, rank)| self.fit(method, rank.unwrap_or(1), device).check())?;
@@ -133,7 +135,7 @@ impl Pseudo {
             let fold = fold?;
             trials += fold.trials(Rivals::Uniform).len() + fold.trials(Rivals::ByFrequency).len();
             for (at, &(method, rank)) in rows.iter().enumerate() {
-                watch(part * rows.len() + at, self.folds * rows.len(), method);
+                Error::unless_onward(watch(part * rows.len() + at, self.folds * rows.len(), method))?;
                 accuracies[at].push(judge(&fold, method, &self.fit(method, rank.unwrap_or(1), device))?);
             }
         }

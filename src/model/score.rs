@@ -4,6 +4,7 @@ use ndarray::{ArrayView1, aview1};
 use serde::Serialize;
 
 use super::{Loss, Model, Norm};
+use crate::dense::vectorized;
 use crate::limits::MAX_ORDER;
 use crate::{Error, Result};
 
@@ -126,7 +127,7 @@ impl Model {
 
     fn value_of_rows(&self, rows: &[&[f32]]) -> f64 {
         match &self.core {
-            None => pulp::Arch::new().dispatch(
+            None => vectorized(
                 #[inline(always)]
                 || sum_of_products(&self.weights, rows),
             ),

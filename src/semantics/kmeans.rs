@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::vectors::Cells;
 use crate::Result;
+use crate::dense::vectorized;
 use crate::limits::{ensure_memory, free_memory};
 use crate::pages::Pages;
 
@@ -105,7 +106,7 @@ fn optimize(cells: &Cells, count: usize, start: Option<&[usize]>, seed: u64) -> 
     for pass in 0..MOST_PASSES {
         words.shuffle(&mut random);
         let mut moves = 0;
-        pulp::Arch::new().dispatch(
+        vectorized(
             #[inline(always)]
             || {
                 for (at, &word) in words.iter().enumerate() {

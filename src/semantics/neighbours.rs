@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::measure::{Measure, Overlap, Own, specialized};
 use super::postings::Postings;
 use super::vectors::{Cells, Vectors, for_each_shared};
-use crate::dense::multiply;
+use crate::dense::{multiply, vectorized};
 use crate::io::output::{Outputs, write_lines};
 use crate::io::text::{Shortest, cell};
 use crate::{Error, Result};
@@ -100,7 +100,7 @@ impl Search {
             match &self.postings {
                 None if self.cells.is_dense && self.measure == Measure::Cosine => self.by_products(&mut best),
                 None => {
-                    specialized!(self.measure, MEASURE => pulp::Arch::new().dispatch(#[inline(always)] || self.by_pairs(MEASURE, sign, &mut best)))
+                    specialized!(self.measure, MEASURE => vectorized(#[inline(always)] || self.by_pairs(MEASURE, sign, &mut best)))
                 }
                 Some(postings) => {
                     specialized!(self.measure, MEASURE => self.by_postings(MEASURE, sign, postings, &mut best))
@@ -127,7 +127,7 @@ impl Search {
         for (tile, first) in all.axis_chunks_iter(Axis(0), TILE).zip((0..).step_by(TILE)) {
             let mut scores = scores.slice_mut(s![.., ..tile.nrows()]);
             multiply(scores.view_mut(), Accum::Replace, queries.view(), tile.t(), 1.0);
-            pulp::Arch::new().dispatch(
+            vectorized(
                 #[inline(always)]
                 || {
                     for (best, scores) in best.iter_mut().zip(scores.rows()) {

@@ -208,11 +208,9 @@ impl SenseSpace {
 
     fn subtract(&self, features: &[u32], values: &mut [f32], dimensions: &[usize]) {
         for (&feature, value) in features.iter().zip(values) {
-            *value *= dimensions
-                .iter()
-                .map(|&dimension| 1.0 - self.feature_loads[[feature as usize, dimension]])
-                .product::<f32>()
-                .max(0.0);
+            let explained: f32 =
+                dimensions.iter().map(|&dimension| self.feature_loads[[feature as usize, dimension]]).sum();
+            *value *= (1.0 - explained).max(0.0);
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! Each count belongs to one component, and is drawn again in turn given all the others. So no
 //! count ever supports itself, which is how an optimizer overfits rare tuples. The model is the mean
-//! of the second half of the sweeps. A chain is sequential, but an ensemble's run side by side.
+//! over the second half of the sweeps. A chain is sequential, but an ensemble's run side by side.
 
 use ndarray::Array2;
 use rand::{Rng, SeedableRng};
@@ -12,7 +12,8 @@ use rayon::prelude::*;
 use super::job::Job;
 use super::{Progress, Watch};
 use crate::Result;
-use crate::limits::{MAX_ORDER, ensure_memory, free_memory};
+use crate::dense::vectorized;
+use crate::limits::{ensure_memory, free_memory};
 use crate::model::{Model, Norm, Stop};
 use crate::pages::Pages;
 use crate::tensor::{Marginal, Problem, Rows};
@@ -33,14 +34,19 @@ struct Mixture<'a> {
     rank: usize,
     /// By mode, then by row: the pseudo-count, and what brings the row's counts near 1.
     priors: Vec<Vec<[f32; 2]>>,
-    /// Each mode's pseudo-counts in all.
+    /// One over the mean size of a component, which is the unit of sizes.
+    per_unit: f64,
+    /// Each mode's pseudo-counts in all, in that unit.
     masses: Vec<f64>,
-    /// The mean size of a component.
-    unit: f64,
+}
+
+/// Every other sweep of the second half, since neighbours are much alike. The last is one of them.
+fn is_kept(done: usize, sweeps: usize) -> bool {
+    done >= sweeps / 2 && (sweeps - done) % 2 == 1
 }
 
 fn pieces(value: f64) -> usize {
-    value.ceil().min(MOST_PIECES) as usize
+    if value <= 1.0 { 1 } else { value.ceil().min(MOST_PIECES) as usize }
 }
 
 impl<'a> Mixture<'a> {
@@ -57,8 +63,9 @@ impl<'a> Mixture<'a> {
             totals().map(of_row).collect()
         };
         let priors = problem.modes.iter().zip(&summary.marginals).map(prior).collect();
-        let masses = problem.shape().into_iter().map(|rows| smoothing * rows as f64).collect();
-        Self { problem, rank, priors, masses, unit: summary.total / rank as f64 }
+        let per_unit = rank as f64 / summary.total;
+        let masses = problem.shape().into_iter().map(|rows| smoothing * rows as f64 * per_unit).collect();
+        Self { problem, rank, priors, per_unit, masses }
     }
 
     fn lines(&self) -> usize {
@@ -67,19 +74,12 @@ impl<'a> Mixture<'a> {
 
     /// A component's weight over its columns' sums, in units that keep it near 1.
     #[inline(always)]
-    fn share(&self, size: f64) -> f32 {
-        let size = size.max(0.0);
-        let sums: f64 = self.masses.iter().map(|mass| (size + mass) / self.unit).product();
-        ((size + self.unit.min(1.0)) / self.unit / sums).min(1e10) as f32
-    }
-
-    #[inline(always)]
-    fn rows(&self, indices: &[&[u32]], entry: usize) -> [usize; MAX_ORDER] {
-        let mut rows = [0; MAX_ORDER];
-        for ((row, indices), mode) in rows.iter_mut().zip(indices).zip(&self.problem.modes) {
-            *row = mode.row(indices[entry]) as usize;
+    fn share<const ORDER: usize>(&self, size: f64) -> f32 {
+        let (size, mut sums) = (size.max(0.0) * self.per_unit, 1.0);
+        for mass in &self.masses[..ORDER] {
+            sums *= size + mass;
         }
-        rows
+        ((size + self.per_unit.min(1.0)) / sums).min(1e10) as f32
     }
 }
 
@@ -119,95 +119,123 @@ impl<'a> Chain<'a> {
         })
     }
 
-    fn recount(&mut self, indices: &[&[u32]]) {
-        let (mixture, mut components) = (self.mixture, self.components.iter());
+    fn recount(&mut self) {
+        let (Mixture { problem, rank, .. }, lines, mut components) =
+            (self.mixture, self.mixture.lines(), self.components.iter());
         self.counts.iter_mut().for_each(|counts| counts.fill([0.0; LANES]));
-        self.sizes = vec![0.0; mixture.rank];
-        for (entry, &value) in mixture.problem.tensor.values().iter().enumerate() {
-            let (rows, piece) = (mixture.rows(indices, entry), value / pieces(value) as f64);
+        self.sizes = vec![0.0; *rank];
+        for (entry, &value) in problem.tensor.values().iter().enumerate() {
+            let piece = value / pieces(value) as f64;
             for component in components.by_ref().take(pieces(value)).map(|&component| usize::from(component))
             {
                 self.sizes[component] += piece;
-                for (counts, row) in self.counts.iter_mut().zip(rows) {
-                    counts[row * mixture.lines()..].as_flattened_mut()[component] += piece as f32;
+                for (mode, (counts, rows)) in self.counts.iter_mut().zip(&problem.modes).enumerate() {
+                    let row = rows.row(problem.tensor.indices(mode)[entry]) as usize;
+                    counts[row * lines..].as_flattened_mut()[component] += piece as f32;
                 }
             }
         }
     }
 
     fn sweep(&mut self, is_kept: bool) {
-        let tensor = self.mixture.problem.tensor;
-        let indices: Vec<&[u32]> = (0..tensor.order()).map(|mode| tensor.indices(mode)).collect();
         if self.history.len().is_multiple_of(RECOUNT_EVERY) {
-            self.recount(&indices);
+            self.recount();
         }
-        let loss = pulp::Arch::new().dispatch(
-            #[inline(always)]
-            || self.draw_all(&indices, is_kept),
-        );
+        let draw_all = [
+            Self::draw_all::<2>,
+            Self::draw_all::<3>,
+            Self::draw_all::<4>,
+            Self::draw_all::<5>,
+            Self::draw_all::<6>,
+            Self::draw_all::<7>,
+            Self::draw_all::<8>,
+        ];
+        let loss = draw_all[self.counts.len() - 2](self, is_kept);
         self.history.push(loss);
     }
 
-    #[inline(always)]
-    fn draw_all(&mut self, indices: &[&[u32]], is_kept: bool) -> f64 {
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "iterator adapters are not always inlined, which would lose the vectors"
+    )]
+    fn draw_all<const ORDER: usize>(&mut self, is_kept: bool) -> f64 {
         let Self { mixture, random, components, counts, kept, sizes, .. } = self;
-        let (lines, tensor) = (mixture.lines(), mixture.problem.tensor);
-        let mut counts: Vec<&mut [Line]> = counts.iter_mut().map(|counts| &mut **counts).collect();
-        let mut kept: Vec<&mut [Line]> = kept.iter_mut().map(|kept| &mut **kept).collect();
+        let (lines, Problem { tensor, modes, .. }) = (mixture.lines(), mixture.problem);
+        let [counts, kept] = [counts, kept].map(|arrays| {
+            let mut arrays = arrays.iter_mut();
+            std::array::from_fn::<&mut [Line], ORDER, _>(|_| {
+                arrays.next().map(|array| &mut **array).unwrap_or_default()
+            })
+        });
+        let indices: [&[u32]; ORDER] = std::array::from_fn(|mode| tensor.indices(mode));
         let (mut shares, mut odds) = (vec![[0.0; LANES]; lines], vec![[0.0; LANES]; lines]);
         shares
             .as_flattened_mut()
             .iter_mut()
             .zip(&*sizes)
-            .for_each(|(share, &size)| *share = mixture.share(size));
+            .for_each(|(share, &size)| *share = mixture.share::<ORDER>(size));
         let (mut components, mut loss) = (&mut components[..], 0.0);
-        for (entry, &value) in tensor.values().iter().enumerate() {
-            let (rows, piece) = (mixture.rows(indices, entry), value / pieces(value) as f64);
-            let mut sum = 0.0;
-            for component in components.split_off_mut(..pieces(value)).unwrap_or_default() {
-                let mut shift =
-                    |counts: &mut [&mut [Line]], shares: &mut [Line], component: usize, piece: f64| {
-                        sizes[component] += piece;
-                        shares.as_flattened_mut()[component] = mixture.share(sizes[component]);
-                        for (counts, row) in counts.iter_mut().zip(rows) {
-                            let count = &mut counts[row * lines..].as_flattened_mut()[component];
-                            *count = (*count + piece as f32).max(0.0);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (entry, &value) in tensor.values().iter().enumerate() {
+                    let (mut starts, mut priors, mut scale) = ([0; ORDER], [[0.0; 2]; ORDER], 1.0);
+                    for mode in 0..ORDER {
+                        let row = modes[mode].row(indices[mode][entry]) as usize;
+                        (starts[mode], priors[mode]) = (row * lines, mixture.priors[mode][row]);
+                        scale *= f64::from(priors[mode][1]);
+                    }
+                    let (piece, mut sum) =
+                        (if value <= 1.0 { value } else { value / pieces(value) as f64 }, 0.0);
+                    for component in components.split_off_mut(..pieces(value)).unwrap_or_default() {
+                        macro_rules! shift {
+                            ($piece:expr) => {{
+                                let at = usize::from(*component);
+                                sizes[at] += $piece;
+                                shares.as_flattened_mut()[at] = mixture.share::<ORDER>(sizes[at]);
+                                for mode in 0..ORDER {
+                                    let count = &mut counts[mode][starts[mode] + at / LANES][at % LANES];
+                                    *count = (*count + $piece as f32).max(0.0);
+                                }
+                            }};
                         }
-                    };
-                shift(&mut counts, &mut shares, usize::from(*component), -piece);
-                odds.copy_from_slice(&shares);
-                for ((counts, priors), row) in counts.iter().zip(&mixture.priors).zip(rows) {
-                    let [prior, scale] = priors[row];
-                    for (odds, counts) in odds.iter_mut().zip(&counts[row * lines..]) {
-                        *odds = by_lane(*odds, *counts, |odds, count| odds * ((count + prior) * scale));
+                        shift!(-piece);
+                        for line in 0..lines {
+                            let mut own = shares[line];
+                            for mode in 0..ORDER {
+                                let [prior, scale] = priors[mode];
+                                own = by_lane(own, counts[mode][starts[mode] + line], |odds, count| {
+                                    odds * ((count + prior) * scale)
+                                });
+                            }
+                            odds[line] = own;
+                        }
+                        let drawn;
+                        (drawn, sum) = draw(&odds, random.random());
+                        *component = drawn.min(mixture.rank - 1) as u16;
+                        shift!(piece);
+                        // Keeping the odds, not the draw, takes the draw's noise out of the mean.
+                        let times = piece as f32 / sum;
+                        for mode in 0..if is_kept { ORDER } else { 0 } {
+                            for line in 0..lines {
+                                let kept = &mut kept[mode][starts[mode] + line];
+                                *kept = by_lane(*kept, odds[line], |kept, odds| kept + odds * times);
+                            }
+                        }
                     }
+                    let expected = f64::from(sum) * mixture.per_unit.powi(ORDER as i32 - 1) / scale;
+                    loss += value * (value / expected).ln();
                 }
-                let drawn;
-                (drawn, sum) = draw(&odds, random.random());
-                *component = drawn.min(mixture.rank - 1) as u16;
-                shift(&mut counts, &mut shares, usize::from(*component), piece);
-                // Keeping the odds, not the draw, takes the draw's noise out of the mean.
-                let times = piece as f32 / sum;
-                for (kept, row) in kept.iter_mut().zip(rows).filter(|_| is_kept) {
-                    for (kept, odds) in kept[row * lines..].iter_mut().zip(&odds) {
-                        *kept = by_lane(*kept, *odds, |kept, odds| kept + odds * times);
-                    }
-                }
-            }
-            let scales: f64 = mixture
-                .priors
-                .iter()
-                .zip(rows)
-                .map(|(priors, row)| f64::from(priors[row][1]) * mixture.unit)
-                .product();
-            loss += value * (value * scales / (mixture.unit * f64::from(sum))).ln();
-        }
+            },
+        );
         loss
     }
 
     fn into_model(self, job: &Job) -> Result<Model> {
-        let (rank, sweeps) =
-            (self.mixture.rank, (job.options.iterations - job.options.iterations / 2) as f32);
+        let (rank, sweeps) = (
+            self.mixture.rank,
+            (0..job.options.iterations).filter(|&done| is_kept(done, job.options.iterations)).count() as f32,
+        );
         let mean = |kept: &Pages<Line>| {
             let (cells, width) = (kept.as_flattened(), self.mixture.lines() * LANES);
             Array2::from_shape_fn((cells.len() / width, rank), |(row, r)| cells[row * width + r] / sweeps)
@@ -267,7 +295,7 @@ pub(super) fn sample(job: &Job, watch: &mut impl Watch) -> Result<Vec<Model>> {
         let chain = |run: usize| Chain::new(&mixture, options.seed.wrapping_add(run as u64));
         let mut chains = (first..options.runs()).take(at_once).map(chain).collect::<Result<Vec<_>>>()?;
         for done in 0..options.iterations {
-            chains.par_iter_mut().for_each(|chain| chain.sweep(done >= options.iterations / 2));
+            chains.par_iter_mut().for_each(|chain| chain.sweep(is_kept(done, options.iterations)));
             watch(Progress {
                 restart: first,
                 iteration: done + 1,

@@ -4,6 +4,8 @@
 //! Each matrix refits one factor, and hands it to the next. So an iteration is three half iterations
 //! of plain NMF. The matrices share their columns, but each weighs them in its own way.
 
+use std::ops::ControlFlow;
+
 use super::fit::{Fit, Progress};
 use super::run::{CHECK_EVERY, Yardstick};
 use super::start;
@@ -67,7 +69,7 @@ impl Fit {
     pub fn interleave(
         &self,
         matrices: [&Tensor; 3],
-        mut watch: impl FnMut(Progress) + Send,
+        mut watch: impl FnMut(Progress) -> ControlFlow<()> + Send,
     ) -> Result<Model> {
         let options = Options { solver: Solver::Mu, ..self.options.clone() };
         options.check()?;
@@ -92,7 +94,7 @@ fn run(
     matrices: &[Tensor; 3],
     options: &Options,
     device: &Device,
-    watch: &mut impl FnMut(Progress),
+    watch: &mut impl FnMut(Progress) -> ControlFlow<()>,
 ) -> Result<Model> {
     let problems = matrices.each_ref().map(|matrix| Problem::new(matrix, &[]));
     let yardsticks = problems.each_ref().map(|problem| Yardstick::new(options, problem));
@@ -118,7 +120,12 @@ fn run(
         }
         history.push(Some(loss).filter(|_| gain.is_finite()).ok_or(()).map_err(crate::dense::not_finite)?);
         gains.push(gain);
-        watch(Progress { restart: 0, iteration: history.len(), limit: options.iterations, loss: Some(loss) });
+        Error::unless_onward(watch(Progress {
+            restart: 0,
+            iteration: history.len(),
+            limit: options.iterations,
+            loss: Some(loss),
+        }))?;
         // A random start lingers near the model of rank 1, with a gain below 0 that hardly moves.
         let is_calm = |recent: &[f64; CHECK_EVERY + 1]| {
             recent.iter().all(|earlier| (earlier - gain).abs() < options.tolerance * gain)

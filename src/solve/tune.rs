@@ -1,5 +1,7 @@
 //! Chooses rank and smoothing by how well a model predicts data that it has not seen.
 
+use std::ops::ControlFlow;
+
 use rand::{Rng, SeedableRng};
 use rand_distr::{Binomial, Distribution};
 use rand_pcg::Pcg64Mcg;
@@ -83,9 +85,14 @@ fn split(tensor: &Tensor, share: f64, seed: u64) -> Result<(Tensor, Tensor, f64)
 }
 
 impl Fit {
-    /// Tries settings on part of a tensor, and scores them on the rest. `watch` hears of each. To
+    /// Tries settings on part of a tensor, and scores them on the rest. `watch` hears of each, and may stop it. To
     /// get the model, run this fit with the best rank and smoothing.
-    pub fn tune(&self, tensor: &Tensor, search: &Search, mut watch: impl FnMut(Trial)) -> Result<Tuning> {
+    pub fn tune(
+        &self,
+        tensor: &Tensor,
+        search: &Search,
+        mut watch: impl FnMut(Trial) -> ControlFlow<()>,
+    ) -> Result<Tuning> {
         if !(search.share > 0.0 && search.share < 1.0) {
             return Err(Error::options("the share to hold out must lie between 0 and 1"));
         }
@@ -112,7 +119,7 @@ impl Fit {
         let mut attempt = |rank: usize, smoothing: f64| -> Result<f64> {
             let score = score(fit.clone().ranks(&[rank]).smoothing(smoothing).run(&training)?);
             trials.push(Trial { rank, smoothing, score });
-            watch(Trial { rank, smoothing, score });
+            Error::unless_onward(watch(Trial { rank, smoothing, score }))?;
             Ok(score)
         };
         let (mut at, mut highest, mut setbacks) = (smoothings.len() / 2, f64::NEG_INFINITY, 0);

@@ -23,6 +23,7 @@ use super::{
     Backend, DEAD, HEAVIEST_PENALTY, Measure, Pass, Precision, Projector, Rule, Setup, State, headroom,
     power_of_two,
 };
+use crate::dense::vectorized;
 use crate::pages::Pages;
 use crate::tensor::{Layout, Problem, Schedule};
 use crate::{Error, Result};
@@ -75,7 +76,7 @@ pub(super) fn bandwidth() -> Result<f64> {
     let mut words = Pages::<u64>::zeroed(1 << 26)?;
     words.par_chunks_mut(1 << 18).for_each(|words| words.fill(1));
     let sum = |words: &[u64]| {
-        pulp::Arch::new().dispatch(
+        vectorized(
             #[inline(always)]
             || words.iter().fold(0, |sum, word| sum ^ word),
         )

@@ -1,3 +1,5 @@
+use std::ops::ControlFlow;
+
 use anyhow::Result;
 use polyad::Cuts;
 use polyad::eval::{Method, Pseudo, PseudoResult, Spread};
@@ -34,6 +36,7 @@ impl Args {
             bar.set_length(all as u64);
             bar.set_position(done as u64 + 1);
             bar.set_message(print::name(method));
+            ControlFlow::Continue(())
         })?;
         drop(bar);
         let (size, folds) = (Size::of(&triples), self.pseudo.folds);
