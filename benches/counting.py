@@ -51,7 +51,9 @@ def main() -> None:
     args, threads = parser.parse_args(), os.cpu_count() or 1
     if args.peer:
         return count_in_python(*args.peer)
-    print("| Words | Entries | Seconds, Python / polyad | Ratio | Peak, MB |\n|---|---|---|---|---|")
+    print(
+        "| Words | Entries | Seconds, Python / polyad | Ratio | Peak, MB |\n|---|---|---|---|---|"
+    )
     for millions in args.millions:
         with tempfile.TemporaryDirectory() as folder:
             text, table = Path(folder) / "text", Path(folder) / "table.tsv"

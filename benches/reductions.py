@@ -50,7 +50,9 @@ def svd_peers(matrix: Any, rank: int) -> Iterator[tuple[str, dict[str, Callable[
     yield (
         "TruncatedSVD",
         {
-            f"n_iter {steps}, n_oversamples {more}": partial(scikit_learn, n_iter=steps, n_oversamples=more)
+            f"n_iter {steps}, n_oversamples {more}": partial(
+                scikit_learn, n_iter=steps, n_oversamples=more
+            )
             for steps, more in ((5, 10), (5, rank), (8, rank), (16, rank))
         },
     )
@@ -89,7 +91,10 @@ def compare_tucker(tensor: Tensor, rank: int, core: Floats, seconds: float) -> b
         try:
             their_core, theirs = timed(run)
         except MemoryError:
-            print(f"| {peer} | out of memory / {seconds:.3g} | | fit - / {fit(core):.5f} |", flush=True)
+            print(
+                f"| {peer} | out of memory / {seconds:.3g} | | fit - / {fit(core):.5f} |",
+                flush=True,
+            )
             continue
         row(peer, theirs, seconds, f"fit {fit(their_core):.5f} / {fit(core):.5f}")
         agrees &= fit(core) >= 0.99 * fit(their_core)

@@ -20,29 +20,44 @@
 
 #![warn(missing_docs)]
 
+// The command lives here so that the Python package can run it too. It keeps to the public interface.
+extern crate self as polyad;
+#[doc(hidden)]
+pub mod cli;
+
 mod backend;
 mod corpus;
 mod dense;
 mod error;
 pub mod eval;
+mod group;
 mod io;
 pub mod limits;
 mod model;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod pages;
 pub mod semantics;
 mod solve;
 mod tensor;
 
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 pub use backend::{Device, DeviceInfo, DeviceKind, GpuOptions, Precision, devices};
 pub use corpus::{Case, Context, CorpusSize, Count, CountProgress, Counted, Side, Slot, Token, Unit, Window};
 pub use error::{Error, ErrorKind, Place, Result};
+pub use group::Group;
 pub use io::{Decimal, ReadOptions, Reading, TensorFormat, check_writable};
 pub use model::{
     Comparison, Completion, ExportFormat, Kind, Loss, Model, OPEN_SLOT, Options, Pair, Restart, Score,
     ScoreBy, ScoredTuple, Solver, Stop, Training,
 };
+#[cfg(feature = "mpi")]
+pub use mpi::Mpi;
 pub use solve::{
     Check, Checkpoints, Fit, Fitted, FoldedRows, Progress, Search, Subject, Timing, Timings, Trial, Tuning,
     Verdict,
 };
-pub use tensor::{Cuts, Labels, Marginal, Mode, Summary, Tensor, Weighting, Workload};
+pub use tensor::{Column, Cuts, Labels, Marginal, Mode, Share, Summary, Tensor, Weighting, Workload};

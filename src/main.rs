@@ -1,7 +1,5 @@
 //! The `polyad` command.
 
-mod cli;
-
 fn main() -> std::process::ExitCode {
-    cli::main()
+    polyad::cli::main(std::env::args_os()).into()
 }

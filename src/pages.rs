@@ -180,6 +180,11 @@ pub(crate) fn parts_mut<T>(mut items: &mut [T], lengths: impl IntoIterator<Item 
 }
 
 impl<T> Frozen<T> {
+    pub fn slice(&self, items: Range<usize>) -> Self {
+        let [start, end] = [items.start, items.end].map(|at| self.bytes.start + at * size_of::<T>());
+        Self { map: self.map.clone(), bytes: start..end, items: PhantomData }
+    }
+
     /// The same bytes as other items, for which they must be aligned, and of which they must hold a
     /// whole number.
     pub fn cast<U>(self) -> Frozen<U> {

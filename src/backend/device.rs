@@ -70,6 +70,26 @@ impl Device {
         (0..hardware).find_map(|adapter| Self::open(adapter, options).ok()).unwrap_or_else(Self::cpu)
     }
 
+    /// As [`Device::named`], for one of several processes on a machine: `auto` and `gpu` deal out its
+    /// hardware GPUs in turn.
+    pub fn named_for_process(name: &str, options: GpuOptions, local_rank: usize) -> Result<Self> {
+        let mut cards: Vec<DeviceInfo> =
+            adapters().into_iter().filter(|info| info.kind == DeviceKind::Gpu).collect();
+        // A card may be listed once for each graphics interface, and those of one stand together.
+        let interface = |info: &DeviceInfo| info.details.split(',').next().map(str::to_owned);
+        let first = cards.first().and_then(interface);
+        cards.truncate(cards.iter().take_while(|info| interface(info) == first).count());
+        match name.trim().to_lowercase().as_str() {
+            "auto" | "gpu" if !cards.is_empty() => Self::open(local_rank % cards.len(), options),
+            _ => Self::named(name, options),
+        }
+    }
+
+    /// A process's range of rows must begin at a multiple of this, where a binding can.
+    pub(crate) fn row_alignment(&self) -> usize {
+        if self.is_gpu() { 16 } else { 1 }
+    }
+
     /// The best adapter, even if that is a software one.
     pub fn gpu() -> Result<Self> {
         Self::named("gpu", GpuOptions::default())

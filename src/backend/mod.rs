@@ -9,6 +9,7 @@ mod device;
 mod gpu;
 mod reference;
 mod rows;
+mod shared;
 
 use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ pub(crate) use cpu::ln_shifted;
 pub use device::{Device, DeviceInfo, DeviceKind, devices};
 pub use gpu::GpuOptions;
 pub(crate) use reference::Reference;
+pub(crate) use shared::Shared;
 
 use crate::Result;
 
@@ -58,6 +60,8 @@ pub(crate) struct Setup {
     pub extrapolates: bool,
     pub l1: f32,
     pub l2: f32,
+    /// By mode, what the penalties are multiplied by. Empty if all are 1.
+    pub penalty_shares: Vec<f32>,
     pub smoothing: f32,
     /// For new rows of a smoothed model: the weights are the smoothed column sums times these,
     /// as they were in training. That keeps the rows independent of each other. Otherwise empty.
@@ -107,6 +111,7 @@ impl Setup {
             extrapolates: false,
             l1: 0.0,
             l2: 0.0,
+            penalty_shares: Vec::new(),
             smoothing: 0.0,
             shrink: Vec::new(),
             ranks: Vec::new(),
@@ -119,6 +124,12 @@ impl Setup {
             Rule::Hals => 0.0,
             Rule::LeastSquares => f32::MIN,
         }
+    }
+
+    /// The L1 and L2 penalties of one mode.
+    pub fn penalties(&self, mode: usize) -> (f32, f32) {
+        let times = self.penalty_shares.get(mode).copied().unwrap_or(1.0);
+        (self.l1 * times, self.l2 * times)
     }
 
     pub fn has_penalties(&self) -> bool {
@@ -145,6 +156,8 @@ pub(crate) struct State {
     /// Each free mode's last update before momentum. There are none at the start.
     pub previous: Vec<Array2<f32>>,
 }
+
+pub(crate) type Edit<'a> = &'a mut dyn FnMut(&mut [f32], &mut [f64]);
 
 /// What a sparse pass is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -191,6 +204,12 @@ pub(crate) trait Backend: Send {
     /// Applies the rule to every row, moves on by `momentum` times the change since the previous
     /// update, and takes the new rows' column sums (KL) or Gram matrix.
     fn update_rows(&mut self, mode: usize, momentum: f32, inverse: Option<&Array2<f32>>) -> Result<()>;
+
+    /// Lets `edit` change all rows of the mode that was just updated, and the totals of the new ones.
+    /// Where a problem is a share, only its own rows are new, and only those are measured.
+    fn edit_update(&mut self, _mode: usize, _edit: Edit) -> Result<()> {
+        Err(crate::Error::options("this device cannot share a fit with other processes"))
+    }
 
     /// Moves the scale of the new rows' columns into the weights.
     fn normalize(&mut self, mode: usize) -> Result<()>;

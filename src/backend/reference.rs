@@ -93,7 +93,8 @@ impl<'a> Reference<'a> {
         let on_b = |penalty: f32, power| {
             others.mapv(|scale| (f64::from(penalty) / scale.powi(power)).min(HEAVIEST_PENALTY.into()))
         };
-        (on_b(self.setup.l1, 1), on_b(self.setup.l2, 2))
+        let (l1, l2) = self.setup.penalties(mode);
+        (on_b(l1, 1), on_b(l2, 2))
     }
 
     fn penalized_system(&self, mode: usize) -> Array2<f64> {
@@ -143,7 +144,7 @@ impl<'a> Reference<'a> {
     }
 
     fn penalty(&self, mode: usize) -> f64 {
-        let Setup { l1, l2, smoothing, .. } = self.setup;
+        let ((l1, l2), smoothing) = (self.setup.penalties(mode), self.setup.smoothing);
         let cells = &self.factors[mode] * &self.scales.row(mode);
         let prior = if smoothing > 0.0 { f64::from(smoothing) * self.factors[mode].ln().sum() } else { 0.0 };
         f64::from(l1) * cells.abs().sum() + 0.5 * f64::from(l2) * cells.pow2().sum() - prior

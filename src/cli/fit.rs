@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use indicatif::ProgressBar;
-use polyad::{Checkpoints, ErrorKind, Fit, Fitted, Progress, Tensor};
+use polyad::{Checkpoints, Device, ErrorKind, Fit, Fitted, Progress, Share, Tensor};
 use serde_json::json;
 
+use super::launch::Place;
 use super::model_args::{ModelArgs, RunArgs};
 use super::print::{self, Console};
 use super::shared::{self, DeviceArgs, Input, Size};
@@ -49,12 +50,16 @@ fn seconds(text: &str) -> Result<Duration> {
 }
 
 impl Args {
-    pub fn run(self, console: &Console) -> Result<()> {
+    /// Of several processes, only the first speaks and writes.
+    pub fn run(self, place: Option<Place>, console: &Console) -> Result<()> {
+        let (is_first, silent) =
+            (place.as_ref().is_none_or(|place| place.group.rank() == 0), Console::new(false, true));
+        let console = if is_first { console } else { &silent };
         let fit = self.run.apply(self.model.fit()?);
         fit.check()?;
         let checkpoints = self.checkpoints(console)?;
         let began = Instant::now();
-        let (tensor, device) = self.input.read_and_open(&self.device.for_fit(&fit), console)?;
+        let (data, device) = self.read(&fit, place.as_ref(), console)?;
         let read = began.elapsed();
 
         let mut fit = fit.device(device.clone());
@@ -68,7 +73,7 @@ impl Args {
             })?;
         }
         let Fitted { model, prepare, solve, .. } =
-            with_progress(&fit, &tensor, console).map_err(|error| match &checkpoints {
+            data.fit(&fit, console).map_err(|error| match &checkpoints {
                 Some(Checkpoints { path, .. }) if error.kind() == ErrorKind::Interrupted && path.exists() => {
                     anyhow!(
                         "{error}, and saved {}. Repeat the command with --resume to go on",
@@ -77,6 +82,9 @@ impl Args {
                 }
                 _ => error.into(),
             })?;
+        if !is_first {
+            return Ok(());
+        }
         let began = Instant::now();
         self.output.iter().try_for_each(|path| model.save(path))?;
         checkpoints.iter().try_for_each(Checkpoints::discard)?;
@@ -92,7 +100,8 @@ impl Args {
                 let mut facts =
                     vec![("tensor", format!("{}; absent entries are zeros", Size::of_model(&model).text()))];
                 facts.extend(show::training_facts(&model));
-                facts.push(("device", device.to_string()));
+                let others = place.map(|place| format!(", in the first of {} processes", place.group.size()));
+                facts.push(("device", format!("{device}{}", others.unwrap_or_default())));
                 facts.push((
                     "seconds",
                     format!("read {read:.2}, prepare {prepare:.2}, solve {solve:.2}, write {write:.2}"),
@@ -103,6 +112,19 @@ impl Args {
                 print::facts(facts) + &components
             },
         )
+    }
+
+    fn read(&self, fit: &Fit, place: Option<&Place>, console: &Console) -> Result<(Data, Device)> {
+        let Some(place) = place else {
+            return self
+                .input
+                .read_and_open(&self.device.for_fit(fit), console)
+                .map(|(tensor, device)| (Data::Whole(tensor), device));
+        };
+        let device = self.device.named(Some(place.local_rank))?;
+        let (share, readings) = self.input.options.read_share(&self.input.paths, place.group.clone())?;
+        shared::note_readings(&readings, console);
+        Ok((Data::Share(share), device))
     }
 
     /// Also checks that the output can be written.
@@ -127,9 +149,20 @@ impl Args {
     }
 }
 
-pub fn with_progress(fit: &Fit, tensor: &Tensor, console: &Console) -> polyad::Result<Fitted> {
-    let bar = console.busy("preparing");
-    fit.run_with(tensor, |progress| show_progress(&bar, progress, fit.options().runs()))
+pub enum Data {
+    Whole(Tensor),
+    Share(Share),
+}
+
+impl Data {
+    pub fn fit(self, fit: &Fit, console: &Console) -> polyad::Result<Fitted> {
+        let bar = console.busy("preparing");
+        let watch = |progress| show_progress(&bar, progress, fit.options().runs());
+        match self {
+            Self::Whole(tensor) => fit.run_with(&tensor, watch),
+            Self::Share(share) => fit.run_share(share, watch),
+        }
+    }
 }
 
 /// Also says whether to go on.

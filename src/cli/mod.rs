@@ -10,6 +10,8 @@ mod devices;
 mod eval;
 mod export;
 mod fit;
+mod launch;
+mod manual;
 mod model_args;
 mod mwe;
 mod print;
@@ -25,17 +27,22 @@ mod tune;
 mod verify;
 mod words;
 
+use std::ffi::OsString;
 use std::num::NonZeroU16;
-use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use polyad::ErrorKind;
+use sysinfo::{CpuRefreshKind, RefreshKind};
 
+pub use self::model_args::{MethodArgs, ModelArgs, RunArgs, Treatment};
 use self::print::Console;
+pub use self::shared::DeviceArgs;
 
 /// Factorize large sparse count tensors on any GPU, or on the CPU
 #[derive(Parser)]
 #[command(
+    name = "polyad",
+    bin_name = "polyad",
     version,
     max_term_width = 100,
     after_help = "Examples:
@@ -79,27 +86,40 @@ enum Command {
     Verify(verify::Args),
     Bench(bench::Args),
     Devices(devices::Args),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
-pub fn main() -> ExitCode {
+/// Runs the command, and gives its exit status. It must be a process's first work.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     // Without a desktop session, Mesa's device picker prints an error that is none of ours.
     if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
         // SAFETY: no other thread has started yet.
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(arguments);
     let console = Console::new(cli.json, cli.quiet);
-    match run(cli, &console) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => report(&error, &console),
+    match cli.command {
+        Command::Fit(_) if launch::is_one_of_several() => {
+            launch::together(|place| run(cli, Some(place), &console), |error| report(error, &console))
+        }
+        _ => run(cli, None, &console).map_or_else(|error| report(&error, &console), |()| 0),
     }
 }
 
-fn run(cli: Cli, console: &Console) -> anyhow::Result<()> {
-    let threads = cli.threads.map_or(0, |threads| threads.get().into());
-    rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
+fn run(cli: Cli, place: Option<launch::Place>, console: &Console) -> anyhow::Result<()> {
+    // Processes on one machine share its cores, unless the launcher has bound each to fewer.
+    let fair = |place: &launch::Place| {
+        let machine =
+            sysinfo::System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()))
+                .cpus()
+                .len();
+        (machine / place.local_size).clamp(1, std::thread::available_parallelism().map_or(1, Into::into))
+    };
+    let threads = cli.threads.map(|threads| threads.get().into()).or(place.as_ref().map(fair));
+    rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build_global()?;
     match cli.command {
-        Command::Fit(args) => args.run(console),
+        Command::Fit(args) => args.run(place, console),
         Command::Show(args) => args.run(console),
         Command::Report(args) => args.run(console),
         Command::Score(args) => args.run(console),
@@ -119,6 +139,8 @@ fn run(cli: Cli, console: &Console) -> anyhow::Result<()> {
         Command::Verify(args) => args.run(console),
         Command::Bench(args) => args.run(console),
         Command::Devices(args) => args.run(console),
+        Command::Completions(args) => args.run(),
+        Command::Man(args) => args.run(console),
     }
 }
 
@@ -127,13 +149,13 @@ fn run(cli: Cli, console: &Console) -> anyhow::Result<()> {
 #[error("{0}")]
 struct Usage(String);
 
-fn report(error: &anyhow::Error, console: &Console) -> ExitCode {
+fn report(error: &anyhow::Error, console: &Console) -> u8 {
     let ours = error.downcast_ref::<polyad::Error>();
     let kind = ours.map(polyad::Error::kind);
     // The reader has seen enough, as `head` has.
     if kind == Some(ErrorKind::ClosedPipe) {
-        return ExitCode::SUCCESS;
+        return 0;
     }
     console.error(&format!("{error:#}"), ours.and_then(polyad::Error::help));
-    ExitCode::from(if kind == Some(ErrorKind::Options) || error.is::<Usage>() { 2 } else { 1 })
+    if kind == Some(ErrorKind::Options) || error.is::<Usage>() { 2 } else { 1 }
 }

@@ -20,7 +20,7 @@ pub struct ModelArgs {
     #[arg(long, value_name = "MODEL")]
     init: Option<PathBuf>,
     /// Modes of --init to hold fixed, by name or by number from 1
-    #[arg(long, value_name = "MODE", value_delimiter = ',', requires = "init")]
+    #[arg(long, value_name = "MODE", value_delimiter = ',')]
     fix: Vec<String>,
     #[command(flatten)]
     method: MethodArgs,
@@ -31,7 +31,11 @@ impl ModelArgs {
         // A start may be anything, such as a model edited in NumPy. A fixed factor is kept for good.
         let load =
             |path: &PathBuf| if self.fix.is_empty() { Model::load_edited(path) } else { Model::load(path) };
-        let init = self.init.as_ref().map(load).transpose()?;
+        Ok(self.fit_from(self.init.as_ref().map(load).transpose()?)?)
+    }
+
+    /// With a start that is in memory, in the place of --init.
+    pub fn fit_from(&self, init: Option<Model>) -> polyad::Result<Fit> {
         let mut fit = self.method.fit(init.as_ref());
         if !self.rank.is_empty() {
             fit = fit.ranks(&self.rank);
@@ -42,6 +46,9 @@ impl ModelArgs {
             fixed.sort_unstable();
             fixed.dedup();
             fit = fit.init(init).fixed(fixed);
+        } else {
+            // The fit's own check says what is missing.
+            fit = fit.fixed(vec![0; self.fix.len()]);
         }
         Ok(self.smoothing.into_iter().fold(fit, Fit::smoothing))
     }
@@ -65,6 +72,9 @@ pub struct MethodArgs {
     /// A penalty on half the sum of their squares
     #[arg(long, default_value_t, value_name = "WEIGHT", allow_negative_numbers = true)]
     l2: f64,
+    /// Multiplies both penalties by one number for each mode, as in 1,0,0
+    #[arg(long, value_delimiter = ',', value_name = "NUMBERS")]
+    penalty_shares: Vec<f64>,
     /// Chooses the random start, which is the same on every device
     #[arg(long, default_value_t, value_name = "N")]
     seed: u64,
@@ -90,6 +100,7 @@ impl MethodArgs {
             .solver(self.solver)
             .l1(self.l1)
             .l2(self.l2)
+            .penalty_shares(self.penalty_shares.clone())
             .seed(self.seed)
             .precision(self.precision)
     }

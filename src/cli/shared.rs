@@ -25,10 +25,7 @@ impl Input {
     /// Reads the files, and says how, so that a wrong guess shows.
     pub fn read(&self, console: &Console) -> Result<(Tensor, Vec<Reading>)> {
         let (tensor, readings) = self.read_silently(console)?;
-        for same in readings.chunk_by(|a, b| a.how == b.how) {
-            let others = if same.len() > 1 { format!(" and {} more", same.len() - 1) } else { String::new() };
-            console.note(&format!("read {}{others}: {}", same[0].file, same[0].how));
-        }
+        note_readings(&readings, console);
         Ok((tensor, readings))
     }
 
@@ -45,6 +42,13 @@ impl Input {
             let device = opening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             Ok((read?.0, device))
         })
+    }
+}
+
+pub fn note_readings(readings: &[Reading], console: &Console) {
+    for same in readings.chunk_by(|a, b| a.how == b.how) {
+        let others = if same.len() > 1 { format!(" and {} more", same.len() - 1) } else { String::new() };
+        console.note(&format!("read {}{others}: {}", same[0].file, same[0].how));
     }
 }
 
@@ -66,11 +70,12 @@ pub struct GpuArgs {
 }
 
 impl GpuArgs {
+    fn options(&self) -> GpuOptions {
+        GpuOptions { memory: self.gpu_memory.map(|size| size.0), ..GpuOptions::default() }
+    }
+
     pub fn open(&self, name: &str, console: &Console) -> Result<Device> {
-        let device = Device::named(
-            name,
-            GpuOptions { memory: self.gpu_memory.map(|size| size.0), ..GpuOptions::default() },
-        )?;
+        let device = Device::named(name, self.options())?;
         if device.kind() == DeviceKind::SoftwareGpu {
             console.note(&format!(
                 "note: {} is a software adapter, far slower than --device cpu",
@@ -82,6 +87,14 @@ impl GpuArgs {
 }
 
 impl DeviceArgs {
+    /// Without a word to the user. With a `local_rank`, for that one of a machine's processes.
+    pub fn named(&self, local_rank: Option<usize>) -> polyad::Result<Device> {
+        match local_rank {
+            Some(rank) => Device::named_for_process(&self.device, self.gpu.options(), rank),
+            None => Device::named(&self.device, self.gpu.options()),
+        }
+    }
+
     /// For the Gibbs sampler, `auto` means the CPU.
     pub fn for_fit(&self, fit: &Fit) -> Self {
         let is_cpu = fit.options().solver == Solver::Gibbs && self.device.eq_ignore_ascii_case("auto");

@@ -63,7 +63,7 @@ impl Args {
         let mut facts =
             vec![("best", format!("--rank {} --smoothing {}", tuning.best.rank, tuning.best.smoothing))];
         if let Some(output) = &self.output {
-            let model = fit::with_progress(&best, &tensor, console)?.model;
+            let model = fit::Data::Whole(tensor).fit(&best, console)?.model;
             model.save(output)?;
             facts.extend(
                 show::training_facts(&model).into_iter().chain([("wrote", output.display().to_string())]),

@@ -94,8 +94,25 @@ pub struct PseudoResult {
     pub frequency_by_association: Option<Spread>,
 }
 
+/// Flat, with `frequency` by association where there is one.
+impl Serialize for PseudoResult {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let frequency = self.frequency_by_association.unwrap_or(self.frequency_by_value);
+        let mut fields = serde_json::json!({ "method": self.method, "rank": self.rank });
+        for (name, spread) in [
+            ("uniform", self.uniform),
+            ("frequency", frequency),
+            ("frequency_by_value", self.frequency_by_value),
+        ] {
+            fields[name] = spread.mean.into();
+            fields[format!("{name}_deviation")] = spread.deviation.into();
+        }
+        fields.serialize(serializer)
+    }
+}
+
 /// The table.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct PseudoReport {
     /// By method, then by rank.

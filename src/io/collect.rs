@@ -1,26 +1,43 @@
 //! Gathers the entries of one or more files into one tensor.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::ReadOptions;
 use super::columns::{Columns, Row};
+use super::source::Text;
 use crate::limits::{MAX_ORDER, ensure_order};
 use crate::pages::Space;
-use crate::tensor::{Batches, Builder, Mode, Tensor, indexed_modes, matching_order};
-use crate::{Error, Place, Result};
+use crate::tensor::{Batches, Builder, Mode, Tensor, indexed_modes, matching_order, scatter};
+use crate::{Error, Group, Place, Result};
 
 /// A negative value, with its line if the format has lines.
 type Negative = Option<(f64, Option<u64>)>;
 
+/// Which of how many processes this is. One that reads a whole file keeps only its part of the entries.
+#[derive(Clone, Copy)]
+struct Sieve(u32, u32);
+
+impl Sieve {
+    #[inline]
+    fn drops(self, words: impl IntoIterator<Item = u32>) -> bool {
+        self.1 > 1 && scatter(words) % self.1 != self.0
+    }
+}
+
 /// What one thread has read of labelled tables.
 pub(super) struct LabelWorker {
     builder: Builder,
+    sieve: Sieve,
     negative: Negative,
 }
 
 impl LabelWorker {
     #[inline]
     pub fn push(&mut self, columns: &Columns, row: Row, line: impl Fn() -> u64) -> Result<()> {
+        if self.sieve.drops(row.iter().flat_map(|cell| cell.bytes().map(u32::from))) {
+            return Ok(());
+        }
         let value = columns.push(row, &mut self.builder).map_err(|error| error.on_line(line()))?;
         if value < 0.0 && self.negative.is_none() {
             self.negative = Some((value, Some(line())));
@@ -32,6 +49,7 @@ impl LabelWorker {
 /// What one thread has read of one file of indices, still in that file's base.
 pub(super) struct IndexWorker {
     batches: Batches,
+    sieve: Sieve,
     /// Zeros included.
     pub entries: u64,
     /// The line of the first index 0.
@@ -56,7 +74,25 @@ impl IndexWorker {
             self.negative.get_or_insert((value, Some(line).filter(|&line| line > 0)));
         }
         self.entries += 1;
-        self.batches.push(index, value)
+        if self.sieve.drops(index.iter().copied()) { Ok(()) } else { self.batches.push(index, value) }
+    }
+
+    /// Takes in what all processes have found out about the file. They keep their own entries.
+    fn learn(workers: &mut [Self], group: &(dyn Group + 'static)) {
+        let facts = |worker: &Self| {
+            let largest = worker.largest.into_iter().flat_map(|(at, line)| [at.into(), line]);
+            [worker.entries, worker.zero.unwrap_or(u64::MAX)].into_iter().chain(largest).collect::<Vec<u64>>()
+        };
+        let all = group.gather(&workers.iter().flat_map(facts).collect::<Vec<_>>());
+        let theirs = all.iter().enumerate().filter(|(rank, _)| *rank != group.rank());
+        for facts in theirs.flat_map(|(_, facts)| facts.chunks_exact(2 + 2 * MAX_ORDER)) {
+            let own = &mut workers[0];
+            own.entries += facts[0];
+            own.zero = own.zero.into_iter().chain([facts[1]]).filter(|&line| line != u64::MAX).min();
+            for (largest, theirs) in own.largest.iter_mut().zip(facts[2..].chunks_exact(2)) {
+                *largest = (*largest).max((theirs[0] as u32, theirs[1]));
+            }
+        }
     }
 }
 
@@ -73,6 +109,9 @@ struct Indexed {
 
 pub(super) struct Collector<'a> {
     options: &'a ReadOptions,
+    group: Option<Arc<dyn Group>>,
+    /// For the current file.
+    sieve: Sieve,
     space: Space,
     path: PathBuf,
     files: usize,
@@ -86,11 +125,13 @@ pub(super) struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(options: &'a ReadOptions) -> Self {
+    pub fn new(options: &'a ReadOptions, group: Option<Arc<dyn Group>>) -> Self {
         let space = options.scratch.as_deref().map_or(Space::Memory, Space::spilling_to);
         let (labelled, indexed) = (Vec::new(), Vec::new());
         Self {
             options,
+            group,
+            sieve: Sieve(0, 1),
             space,
             path: PathBuf::new(),
             files: 0,
@@ -105,6 +146,14 @@ impl<'a> Collector<'a> {
 
     pub fn begin(&mut self, path: &Path) {
         (self.path, self.files) = (path.to_owned(), self.files + 1);
+        self.sieve =
+            self.group.as_ref().map_or(self.sieve, |group| Sieve(group.rank() as u32, group.size() as u32));
+    }
+
+    /// Has the processes take turns with the chunks of a text whose lines are independent.
+    pub fn take_turns(&mut self, text: &mut Text) {
+        let Sieve(own, all) = std::mem::replace(&mut self.sieve, Sieve(0, 1));
+        text.turn = ((own as usize + self.files) % all as usize, all as usize);
     }
 
     /// Refuses a file that cannot be part of the same tensor as those before it.
@@ -152,8 +201,13 @@ impl<'a> Collector<'a> {
             (None, names) => self.names = names,
             _ => {}
         }
-        let worker = || LabelWorker { builder: Builder::new(order, self.space.clone()), negative: None };
+        let worker = || LabelWorker {
+            builder: Builder::new(order, self.space.clone()),
+            sieve: self.sieve,
+            negative: None,
+        };
         self.labelled.resize_with(rayon::current_num_threads(), worker);
+        self.labelled.iter_mut().for_each(|worker| worker.sieve = self.sieve);
         read(&columns, &mut self.labelled)?;
         let negatives: Vec<Negative> =
             self.labelled.iter_mut().map(|worker| worker.negative.take()).collect();
@@ -173,6 +227,7 @@ impl<'a> Collector<'a> {
         shape.as_deref().map(indexed_modes).transpose()?;
         let worker = |_| IndexWorker {
             batches: Batches::new(order, self.space.clone()),
+            sieve: self.sieve,
             entries: 0,
             zero: None,
             largest: Default::default(),
@@ -180,6 +235,7 @@ impl<'a> Collector<'a> {
         };
         let mut workers: Vec<IndexWorker> = (0..rayon::current_num_threads()).map(worker).collect();
         read(&mut workers)?;
+        self.group.iter().for_each(|group| IndexWorker::learn(&mut workers, &**group));
         self.note_negative(workers.iter().map(|worker| worker.negative));
         let entries = workers.iter().map(|worker| worker.entries).sum();
         self.indexed.push(Indexed {
@@ -217,7 +273,7 @@ impl<'a> Collector<'a> {
         if self.files > 1 {
             return Err(Error::data("a prepared file cannot be joined with others"));
         }
-        self.prepared = Some(tensor);
+        self.prepared = Some(self.group.as_ref().map_or(tensor.clone(), |group| tensor.part_for(group)));
         Ok(())
     }
 
@@ -229,15 +285,24 @@ impl<'a> Collector<'a> {
             (None, None) => return Err(Error::options("no file was named")),
             (None, Some(order)) if self.indexed.is_empty() => {
                 let names = self.names.unwrap_or_else(|| (0..order).map(Mode::default_name).collect());
-                Builder::finish(self.labelled.into_iter().map(|worker| worker.builder).collect(), names)?
+                Builder::finish(
+                    self.labelled.into_iter().map(|worker| worker.builder).collect(),
+                    names,
+                    self.group.as_ref(),
+                )?
             }
-            (None, Some(order)) => join_indexed(self.indexed, order, &mut notes)?,
+            (None, Some(order)) => join_indexed(self.indexed, order, &mut notes, self.group.as_ref())?,
         };
         Ok((tensor.with_first_negative(self.negative), notes))
     }
 }
 
-fn join_indexed(files: Vec<Indexed>, order: usize, notes: &mut [String]) -> Result<Tensor> {
+fn join_indexed(
+    files: Vec<Indexed>,
+    order: usize,
+    notes: &mut [String],
+    group: Option<&Arc<dyn Group>>,
+) -> Result<Tensor> {
     let first_zero = |file: &Indexed| file.workers.iter().filter_map(|worker| worker.zero).min();
     // One part of a 0-based tensor may well lack an index 0.
     let common_base = u32::from(!files.iter().any(|file| file.base.is_none() && first_zero(file).is_some()));
@@ -280,5 +345,5 @@ fn join_indexed(files: Vec<Indexed>, order: usize, notes: &mut [String]) -> Resu
             collected.push(worker.batches);
         }
     }
-    Tensor::assemble(indexed_modes(&shape)?, collected)
+    Tensor::assemble_among(indexed_modes(&shape)?, collected, group)
 }

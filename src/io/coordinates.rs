@@ -170,6 +170,7 @@ pub(super) fn read(
     }
     let base = options.index_base.or(header.base);
     let format = Entries::new(width, &modes, value, text.newline)?;
+    collector.take_turns(&mut text);
     let count = collector.collect_indices(modes.len(), shape, base, |workers| {
         text.for_each_lines(workers, |worker, chunk, line| format.parse(chunk, line, worker, |_, _| None))
     })?;

@@ -56,6 +56,7 @@ pub(super) fn read(mut text: Text, options: &ReadOptions, collector: &mut Collec
         collector.refuse_columns()?;
         let value = (field != "pattern").then_some(2);
         let format = Entries::new(2 + value.iter().len(), &[0, 1], value, text.newline)?;
+        collector.take_turns(&mut text);
         let count = collector.collect_indices(
             2,
             Some(vec![rows, columns]),

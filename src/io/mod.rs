@@ -22,7 +22,9 @@ mod toolbox;
 mod value_column;
 mod write;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -31,8 +33,8 @@ pub use self::write::TensorFormat;
 
 use self::collect::Collector;
 use self::source::{Source, Text};
-use crate::tensor::Tensor;
-use crate::{Error, Result};
+use crate::tensor::{Share, Tensor};
+use crate::{Error, Group, Result};
 
 /// Overrides for what a reader would otherwise work out from a file's content.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -99,7 +101,52 @@ impl Tensor {
 impl ReadOptions {
     /// Reads files as one tensor, summing repeated tuples, and says how each was read.
     pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<(Tensor, Vec<Reading>)> {
-        let (mut collector, mut readings) = (Collector::new(self), Vec::new());
+        self.read_among(paths, None)
+    }
+
+    /// As [`ReadOptions::read`], for each process of a group. All name the same files, and each parses
+    /// and keeps a part of them.
+    pub fn read_share(
+        &self,
+        paths: &[impl AsRef<Path>],
+        group: Arc<dyn Group>,
+    ) -> Result<(Share, Vec<Reading>)> {
+        if paths.iter().any(|path| {
+            path.as_ref() == Path::new("-")
+                || path.as_ref().metadata().is_ok_and(|file| !file.is_file() && !file.is_dir())
+        }) {
+            return Err(Error::options("several processes cannot share a pipe")
+                .with_help("name files that all of them can read"));
+        }
+        self.read_among(paths, Some(group)).map(|(tensor, readings)| (Share(tensor), readings))
+    }
+
+    /// Which columns of a table in memory are modes, and which holds the values, as for a file with
+    /// this header and these first rows.
+    pub fn choose_columns(
+        &self,
+        header: &[String],
+        rows: &[Vec<String>],
+    ) -> Result<(Vec<usize>, Option<usize>)> {
+        fn cells(row: &[String]) -> Vec<Cow<'_, str>> {
+            row.iter().map(Cow::from).collect()
+        }
+        let rows: Vec<_> =
+            rows.iter().filter(|row| row.len() == header.len()).map(|row| cells(row)).collect();
+        let (rows, style): (Vec<_>, _) = (
+            rows.iter().map(Vec::as_slice).collect(),
+            number::Numbers { decimal: Some(Decimal::Point), points_may_group: false },
+        );
+        columns::Columns::choose(Some(&cells(header)), &rows, header.len(), self, style, None)
+            .map(|columns| (columns.modes, columns.value))
+    }
+
+    fn read_among(
+        &self,
+        paths: &[impl AsRef<Path>],
+        group: Option<Arc<dyn Group>>,
+    ) -> Result<(Tensor, Vec<Reading>)> {
+        let (mut collector, mut readings) = (Collector::new(self, group), Vec::new());
         let mut name = Path::new("");
         for path in paths.iter().map(AsRef::as_ref) {
             name = source::display_name(path);

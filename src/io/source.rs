@@ -130,6 +130,8 @@ pub(crate) struct Text {
     /// A carriage return if lines end with that alone.
     pub newline: u8,
     transcoded: Option<&'static Encoding>,
+    /// Chunks are parsed only if their number leaves the first of these over the second.
+    pub turn: (usize, usize),
 }
 
 impl Text {
@@ -157,6 +159,7 @@ impl Text {
             line: 1,
             newline: b'\n',
             transcoded,
+            turn: (0, 1),
         };
         text.fill(HEAD_BYTES)?;
         if memchr::memchr2(b'\n', b'\r', &text.pending).is_none() {
@@ -286,6 +289,7 @@ impl Text {
         cut: impl Fn(&[u8]) -> Option<usize> + Sync,
         parse: impl Fn(&mut S, &str, u64, usize) -> Result<()> + Sync,
     ) -> Result<()> {
+        let (own_turn, turns) = self.turn;
         let (newline, transcoded, shared) = (self.newline, self.transcoded, Mutex::new(Some((self, 0..))));
         let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
         let work = |state: &mut S| {
@@ -295,7 +299,9 @@ impl Text {
                     text.next_chunk(&mut chunk, &cut).map(|line| line.zip(numbers.next()))
                 });
                 let Some((line, number)) = next.transpose()?.flatten() else { return Ok(()) };
-                parse(state, decode(&chunk, line, newline, transcoded)?, line, number)?;
+                if number % turns == own_turn {
+                    parse(state, decode(&chunk, line, newline, transcoded)?, line, number)?;
+                }
             }
         };
         let errors = states

@@ -49,6 +49,7 @@ pub(super) fn read_as(
     );
     let (body, start) = (top.body(dialect, Some(columns.needed())), top.start);
     text.skip(start)?;
+    collector.take_turns(&mut text);
     collector.collect_labels(columns, |columns, workers| {
         text.for_each_chunk(
             workers,

@@ -36,7 +36,8 @@ impl Model {
             };
             (chunk * CHUNK..).zip(values).map(of_entry).sum::<f64>()
         };
-        tensor.values().par_chunks(CHUNK).enumerate().map(part).collect::<Vec<_>>().iter().sum()
+        tensor
+            .in_all(tensor.values().par_chunks(CHUNK).enumerate().map(part).collect::<Vec<_>>().iter().sum())
     }
 
     /// Σ m² over all cells.

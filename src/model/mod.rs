@@ -110,19 +110,28 @@ impl Model {
         Ok(Self { scales: scales.map(rescaled), ..Self::assembled(problem, factors, weights, training)? })
     }
 
-    pub(crate) fn assembled(
+    fn assembled(
         problem: &Problem,
         factors: Vec<Array2<f32>>,
         weights: Vec<f32>,
+        training: Training,
+    ) -> Result<Self> {
+        let totals =
+            problem.tensor.summary().marginals.iter().map(|marginal| marginal.totals.clone()).collect();
+        Self::of_parts(problem.tensor.modes().to_vec(), factors, weights, totals, training)
+    }
+
+    pub(crate) fn of_parts(
+        modes: Vec<Mode>,
+        factors: Vec<Array2<f32>>,
+        weights: Vec<f32>,
+        totals: Vec<Vec<f64>>,
         training: Training,
     ) -> Result<Self> {
         if !weights.iter().all(|weight| weight.is_finite()) {
             return Err(Error::too_large("a weight of the model is past the range of f32")
                 .with_help("change the unit of the values"));
         }
-        let totals =
-            problem.tensor.summary().marginals.iter().map(|marginal| marginal.totals.clone()).collect();
-        let modes = problem.tensor.modes().to_vec();
         Ok(Self {
             modes,
             weights,
@@ -136,11 +145,8 @@ impl Model {
         })
     }
 
-    pub(crate) fn with_mode(mut self, mode: Mode, factor: Array2<f32>, totals: Vec<f64>) -> Self {
-        self.modes.push(mode);
-        self.factors.push(factor);
-        self.totals.push(totals);
-        self
+    pub(crate) fn with_scales(self, scales: Array2<f32>) -> Self {
+        Self { scales: Some(scales), ..self }
     }
 
     /// How often each row occurred, as far as the weighting lets that be known.

@@ -87,6 +87,9 @@ pub struct Options {
     pub l1: f64,
     /// The penalty on ½Σa² over the factors' cells.
     pub l2: f64,
+    /// By mode, what both penalties are multiplied by, unless that is 1 for all.
+    #[serde(default)]
+    pub penalty_shares: Vec<f64>,
     /// The seed of the first random start.
     pub seed: u64,
     /// The number of runs, of which the best is kept.

@@ -77,9 +77,10 @@ impl<'a> Keeper<'a> {
 
     /// The finished runs and the unfinished one of the checkpoint, if there is one to go on from.
     pub fn resume(&mut self) -> Result<(Vec<Saved>, Option<Saved>)> {
-        let Some(Checkpoints { path, .. }) =
-            self.checkpoints.filter(|checkpoints| checkpoints.resume && checkpoints.path.exists())
-        else {
+        let found = self.checkpoints.filter(|checkpoints| checkpoints.resume && checkpoints.path.exists());
+        // Processes that share a fit all go on, or none does.
+        let is_found = self.job.problem.tensor.in_all(found.is_some().into()) > 0.0;
+        let Some(Checkpoints { path, .. }) = self.checkpoints.filter(|_| is_found) else {
             return Ok((Vec::new(), None));
         };
         let mut runs = self.read(path).map_err(|error| error.in_file(path))?;
@@ -125,13 +126,22 @@ impl<'a> Keeper<'a> {
     }
 
     pub fn save_if_due(&mut self, finished: &[Saved], run: &mut Run, is_last_chance: bool) -> Result<()> {
-        let Some(checkpoints) =
-            self.checkpoints.filter(|_| is_last_chance || self.due.is_some_and(|due| Instant::now() >= due))
-        else {
+        let is_due = self.checkpoints.is_some()
+            && (is_last_chance || self.due.is_some_and(|due| Instant::now() >= due));
+        if self.job.problem.tensor.in_all(is_due.into()) == 0.0 {
             return Ok(());
-        };
+        }
         run.read_measures(run.record.iterations)?;
         let current = (run.backend.state(true)?, run.record.clone());
+        let Some(checkpoints) = self.checkpoints else { return Ok(()) };
+        if self.job.problem.is_first() {
+            self.write(&checkpoints.path, finished, current)?;
+        }
+        self.due = Instant::now().checked_add(checkpoints.every);
+        Ok(())
+    }
+
+    fn write(&mut self, path: &Path, finished: &[Saved], current: Saved) -> Result<()> {
         let (mut contents, mut records) = (Contents::default(), Vec::new());
         for (run, (state, record)) in finished.iter().chain([&current]).enumerate() {
             contents.add(format!("{run}.weights"), &state.weights);
@@ -147,11 +157,9 @@ impl<'a> Keeper<'a> {
             records.push(record.clone());
         }
         contents.write(
-            &checkpoints.path,
+            path,
             FORMAT,
             &Header { options: self.job.options.clone(), data: self.data(), records },
-        )?;
-        self.due = Instant::now().checked_add(checkpoints.every);
-        Ok(())
+        )
     }
 }

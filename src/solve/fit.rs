@@ -8,9 +8,9 @@ use super::checkpoint::{Checkpoints, Keeper};
 use super::job::Job;
 use super::run::Record;
 use super::{Watch, defaults, gibbs, reduce};
-use crate::backend::{Backend, Device, DeviceKind, Precision};
+use crate::backend::{Backend, Device, DeviceKind, Precision, Shared};
 use crate::model::{Kind, Loss, Model, Options, Solver};
-use crate::tensor::{Cuts, Problem, Tensor, Weigher, Weighting};
+use crate::tensor::{Cuts, Problem, Share, Tensor, Weigher, Weighting};
 use crate::{Error, ErrorKind, Result};
 
 /// A factorization, ready to run on any tensor.
@@ -120,6 +120,7 @@ impl Fit {
             smoothing: 0.0,
             l1: 0.0,
             l2: 0.0,
+            penalty_shares: Vec::new(),
             seed: 0,
             restarts: 1,
             ensemble: 1,
@@ -153,6 +154,8 @@ impl Fit {
         l1: f64,
         /// Adds this times ½Σa² over the factors' cells to the objective.
         l2: f64,
+        /// Multiplies both penalties by one number for each mode.
+        penalty_shares: Vec<f64>,
         /// Chooses the random start, which is the same on every device.
         seed: u64,
         /// Runs from this many starts, with consecutive seeds, and keeps the best.
@@ -249,24 +252,49 @@ impl Fit {
     pub fn run_with(
         &self,
         tensor: &Tensor,
+        watch: impl FnMut(Progress) -> ControlFlow<()> + Send,
+    ) -> Result<Fitted> {
+        self.run_owned(tensor.clone(), watch)
+    }
+
+    /// As [`Fit::run_with`], for each process of a group. All get the same model, and only the first
+    /// writes checkpoints. A process that fails leaves the others waiting, so it must end them.
+    pub fn run_share(
+        &self,
+        Share(tensor): Share,
+        watch: impl FnMut(Progress) -> ControlFlow<()> + Send,
+    ) -> Result<Fitted> {
+        let Options { model, solver, fixed, .. } = &self.options;
+        if model.is_orthogonal() || *solver == Solver::Gibbs || !fixed.is_empty() {
+            return Err(Error::options("svd, tucker, gibbs and --fix run in one process only"));
+        }
+        self.run_owned(tensor, watch)
+    }
+
+    fn run_owned(
+        &self,
+        tensor: Tensor,
         mut watch: impl FnMut(Progress) -> ControlFlow<()> + Send,
     ) -> Result<Fitted> {
-        let began = Instant::now();
-        let mut watch = |progress: Progress| match watch(progress) {
-            ControlFlow::Continue(()) => Ok(()),
-            ControlFlow::Break(()) => Err(Error::new(
+        let (began, group) = (Instant::now(), tensor.group().cloned());
+        let mut watch = |progress: Progress| match group
+            .iter()
+            .fold(watch(progress).is_break(), |own, group| group.any(own))
+        {
+            false => Ok(()),
+            true => Err(Error::new(
                 ErrorKind::Interrupted,
                 format!("stopped after {} iterations", progress.iteration),
             )),
         };
         let (tensor, weigher) = self.treat(tensor)?;
-        self.with_treated(&tensor, |job| {
+        self.with_treated(tensor, |job| {
             let backend = (self.options.solver != Solver::Gibbs).then(|| job.backend()).transpose()?;
             let prepare = began.elapsed();
             let runs = match backend {
                 None => gibbs::sample(job, &mut watch)?.into_iter().map(|model| (model, 0.0)).collect(),
                 Some(backend) if self.options.model.is_orthogonal() => reduce::runs(job, backend, watch)?,
-                Some(backend) => self.alternate(job, backend, watch)?,
+                Some(backend) => self.alternate(job, Shared::wrap(backend, job.problem), watch)?,
             };
             let model = job.final_model(runs)?.with_weigher(weigher);
             Ok(Fitted { model, prepare, solve: began.elapsed() - prepare })
@@ -304,7 +332,7 @@ impl Fit {
     }
 
     /// The tensor that the solver sees: cut, in the terms of the initial model, and weighted.
-    fn treat(&self, tensor: &Tensor) -> Result<(Tensor, Weigher)> {
+    fn treat(&self, tensor: Tensor) -> Result<(Tensor, Weigher)> {
         self.check()?;
         let mut tensor = tensor.cut(&self.options.cuts)?;
         if let Some(init) = &self.init {
@@ -324,26 +352,34 @@ impl Fit {
             return Err(Error::options("the Gibbs sampler has no kernels to check or time")
                 .with_help("leave out --solver"));
         }
-        self.with_treated(&self.treat(tensor)?.0, work)
+        self.with_treated(self.treat(tensor.clone())?.0, work)
     }
 
     fn with_treated<T: Send>(
         &self,
-        tensor: &Tensor,
+        tensor: Tensor,
         work: impl FnOnce(&Job) -> Result<T> + Send,
     ) -> Result<T> {
         // Inside the pool, the many short parallel steps need not wake it each time.
         rayon::scope(|_| {
             let (mut options, samples) = (self.options.clone(), self.options.solver == Solver::Gibbs);
             if !self.has_smoothing {
-                options.smoothing = defaults::smoothing(&options, tensor);
+                options.smoothing = defaults::smoothing(&options, &tensor);
             }
             if !self.has_iterations && samples {
                 options.iterations = defaults::SWEEPS;
             }
-            options.check_data(tensor)?;
+            options.check_data(&tensor)?;
             let device = self.device.clone().unwrap_or_else(if samples { Device::cpu } else { Device::auto });
-            work(&Job::new(&options, &Problem::new(tensor, &options.fixed), device, self.init.as_deref())?)
+            let gpus = tensor.in_all(device.is_gpu().into());
+            if tensor.group().is_some_and(|group| gpus > 0.0 && gpus < group.size() as f64) {
+                return Err(
+                    Error::device("only some of the processes have a GPU").with_help("pass --device cpu")
+                );
+            }
+            // Only an ensemble looks at the entries again.
+            let tensor = tensor.laid_out(device.row_alignment(), options.ensemble > 1)?;
+            work(&Job::new(&options, &Problem::new(&tensor, &options.fixed), device, self.init.as_deref())?)
         })
     }
 }

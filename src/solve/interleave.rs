@@ -151,11 +151,14 @@ fn run(
     };
     let weights =
         heaviest_first.iter().map(|&r| (f64::from(state.weights[r]) / problems[0].scale) as f32).collect();
-    let model =
-        Model::assembled(&problems[0], state.factors.iter().map(sorted).collect(), weights, training)?;
-    Ok(model.with_mode(
-        matrices[1].modes()[1].clone(),
-        sorted(&words),
-        matrices[1].summary().marginals[1].totals.clone(),
-    ))
+    let places = [(0, 0), (0, 1), (1, 1)];
+    let modes = places.map(|(matrix, mode)| matrices[matrix].modes()[mode].clone());
+    let totals = places.map(|(matrix, mode)| matrices[matrix].summary().marginals[mode].totals.clone());
+    Model::of_parts(
+        modes.into(),
+        state.factors.iter().chain([&words]).map(sorted).collect(),
+        weights,
+        totals.into(),
+        training,
+    )
 }

@@ -102,7 +102,7 @@ impl<'a> Job<'a> {
     pub fn training(&self, stop: Stop, loss: f64, losses: &[f64]) -> Training {
         Training {
             options: self.options.clone(),
-            nonzeros: self.problem.tensor.nonzeros() as u64,
+            nonzeros: self.problem.tensor.all_nonzeros(),
             total: self.problem.tensor.summary().total,
             stop,
             loss: self.yardstick.loss(loss),

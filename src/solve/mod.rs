@@ -6,6 +6,7 @@ mod defaults;
 mod fit;
 mod fold_in;
 mod gibbs;
+mod given;
 mod interleave;
 mod job;
 mod lanczos;

@@ -23,6 +23,8 @@ impl Options {
         }
         for (name, value) in
             [("tolerance", self.tolerance), ("smoothing", self.smoothing), ("l1", self.l1), ("l2", self.l2)]
+                .into_iter()
+                .chain(self.penalty_shares.iter().map(|&share| ("penalty-shares", share)))
         {
             if !(value >= 0.0 && value.is_finite()) {
                 return Err(Error::options(format!(
@@ -109,6 +111,9 @@ impl Options {
         let (order, ranks) = (tensor.order(), self.tucker_ranks(&tensor.shape()));
         let cells = ranks.iter().map(|&rank| rank as u128).product::<u128>();
         match self.model {
+            _ if ![0, order].contains(&self.penalty_shares.len()) => {
+                Err(Error::options(format!("--penalty-shares needs {order} numbers, one per mode")))
+            }
             Kind::Svd if order > 2 => {
                 Err(Error::options(format!("an SVD needs a matrix, but this tensor has {order} modes"))
                     .with_help(
@@ -191,6 +196,8 @@ impl Options {
             extrapolates: self.solver == Solver::Auto && rule != Rule::LeastSquares,
             l1: scaled(self.l1, 1),
             l2: scaled(self.l2, 2),
+            // With no penalty at all, a mode's scale would not be kept up.
+            penalty_shares: self.penalty_shares.iter().map(|&share| share.max(1e-12) as f32).collect(),
             smoothing: scaled(self.smoothing, 0).min(1e25),
             shrink: Vec::new(),
             ranks: Vec::new(),

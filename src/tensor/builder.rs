@@ -1,6 +1,7 @@
 //! Collects entries as they come. Each thread fills its own collector.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -9,7 +10,7 @@ use super::labels::composed;
 use super::{Labels, Mode, Tensor};
 use crate::limits::{MAX_MODE_LEN, MAX_ORDER};
 use crate::pages::{Pages, Space};
-use crate::{Error, Result};
+use crate::{Error, Group, Result};
 
 const FIRST_BATCH: usize = 1 << 12;
 const LARGEST_BATCH: usize = 1 << 20;
@@ -101,14 +102,19 @@ impl Builder {
     }
 
     /// Joins what the threads collected into one tensor.
-    pub fn finish(builders: Vec<Self>, names: Vec<String>) -> Result<Tensor> {
-        let (labels, rows): (Vec<Labels>, Vec<Vec<u32>>) = (0..names.len())
+    pub fn finish(builders: Vec<Self>, names: Vec<String>, group: Option<&Arc<dyn Group>>) -> Result<Tensor> {
+        let (mut labels, mut rows): (Vec<Labels>, Vec<Vec<u32>>) = (0..names.len())
             .into_par_iter()
             .map(|mode| {
                 let seen = builders.iter().flat_map(|builder| builder.interners[mode].labels.iter());
                 Labels::sorting(&seen.map(composed).collect::<Vec<Cow<str>>>())
             })
             .unzip();
+        for (group, (labels, rows)) in group.into_iter().cycle().zip(labels.iter_mut().zip(&mut rows)) {
+            let (united, new_rows) = labels.united(&**group);
+            rows.iter_mut().for_each(|row| *row = new_rows[*row as usize]);
+            *labels = united;
+        }
         let mut rows: Vec<&[u32]> = rows.iter().map(Vec::as_slice).collect();
         let mut collected = Vec::new();
         for Self { interners, mut batches } in builders {
@@ -120,6 +126,6 @@ impl Builder {
             collected.push(batches);
         }
         let modes = names.into_iter().zip(labels).map(|(name, labels)| Mode::labelled(name, labels));
-        Tensor::assemble(modes.collect(), collected)
+        Tensor::assemble_among(modes.collect(), collected, group)
     }
 }

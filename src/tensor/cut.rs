@@ -85,8 +85,8 @@ impl Tensor {
         if cuts.min_count == 0.0 && self.modes.iter().zip(&most).all(|(mode, &most)| mode.len <= most) {
             return Ok(self.clone());
         }
-        let frequent = |(mode, &most)| most_frequent(&self.row_sums(mode, f64::abs), most);
-        let is_kept: Vec<Vec<bool>> = most.par_iter().enumerate().map(frequent).collect();
+        let is_kept =
+            self.by_mode(self.order(), |mode| most_frequent(&self.row_sums(mode, f64::abs), most[mode]));
         self.retaining(&is_kept, cuts.min_count)
     }
 
@@ -101,6 +101,15 @@ impl Tensor {
         cut.ok_or_else(Cuts::nothing_left)?.without_empty_labels()
     }
 
+    /// Some work for each of the first modes: side by side, unless other processes must keep in step.
+    pub(super) fn by_mode<T: Send>(&self, modes: usize, work: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
+        if self.group.is_some() {
+            (0..modes).map(work).collect()
+        } else {
+            (0..modes).into_par_iter().map(work).collect()
+        }
+    }
+
     /// Σ term(value) over each row's entries.
     pub(crate) fn row_sums(&self, mode: usize, term: impl Fn(f64) -> f64) -> Vec<f64> {
         let mut sums = vec![0.0; self.modes[mode].len];
@@ -108,6 +117,7 @@ impl Tensor {
             .iter()
             .zip(self.values())
             .for_each(|(&row, &value)| sums[row as usize] += term(value));
+        self.group.iter().for_each(|group| group.sum(&mut sums));
         sums
     }
 
@@ -121,8 +131,8 @@ impl Tensor {
             .map(|chunk| chunk.iter().filter(|&&value| value != 0.0).count())
             .collect();
         let has_negative = self.first_negative.is_some() && values.iter().any(|&value| value < 0.0);
-        let (indices, values) = match counts.iter().sum() {
-            0 => return Ok(None),
+        let (indices, values) = match counts.iter().sum::<usize>() {
+            len if self.in_all(len as f64) == 0.0 => return Ok(None),
             len if len == values.len() => (self.indices.clone(), values.freeze()?),
             _ => {
                 let indices = self.indices.iter().map(|rows| where_nonzero(rows, &values, &counts)?.freeze());
@@ -130,7 +140,11 @@ impl Tensor {
             }
         };
         let first_negative = self.first_negative.clone().filter(|_| has_negative);
-        Ok(Some(Self::sorted(self.modes.clone(), indices, values).with_first_negative(first_negative)))
+        Ok(Some(
+            Self::sorted(self.modes.clone(), indices, values)
+                .among(self.group())
+                .with_first_negative(first_negative),
+        ))
     }
 
     fn without_empty_labels(mut self) -> Result<Self> {
@@ -143,7 +157,9 @@ impl Tensor {
             cells.for_each(|(new, &old)| *new = rows[old as usize]);
             (self.modes[mode], self.indices[mode]) = (shorter, indices.freeze()?);
         }
-        Ok(self)
+        Ok(Self::sorted(self.modes, self.indices, self.values)
+            .among(self.group.as_ref())
+            .with_first_negative(self.first_negative))
     }
 }
 

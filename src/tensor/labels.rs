@@ -29,6 +29,18 @@ impl Labels {
         (Self(Arc::new(strings)), rows)
     }
 
+    /// All processes' labels, and the row that each of these went to.
+    pub(super) fn united(&self, group: &(dyn crate::Group + 'static)) -> (Self, Vec<u32>) {
+        let (texts, bounds) = (group.gather(self.0.text.as_bytes()), group.gather(&self.0.bounds));
+        let labels = texts
+            .iter()
+            .zip(&bounds)
+            .flat_map(|(text, bounds)| bounds.windows(2).map(|label| &text[label[0]..label[1]]));
+        let (united, rows) = Self::sorting(&labels.map(String::from_utf8_lossy).collect::<Vec<_>>());
+        let before: usize = bounds[..group.rank()].iter().map(|bounds| bounds.len() - 1).sum();
+        (united, rows[before..][..self.len()].to_vec())
+    }
+
     /// The number of labels.
     #[expect(clippy::len_without_is_empty, reason = "a mode always has a row")]
     pub fn len(&self) -> usize {

@@ -62,6 +62,13 @@ impl Layout {
         (0..).zip(self.starts.windows(2).map(|row| row[0] as usize..row[1] as usize))
     }
 
+    /// Closes the last quad of each row, given the place after its last entry.
+    pub fn close_rows(vectors: &mut [[u32; QUAD]], order: usize, ends: Vec<usize>) {
+        for end in ends.into_iter().filter(|end| end % QUAD != 0) {
+            Self::pad(&mut vectors[end / QUAD * order..][..order], end % QUAD);
+        }
+    }
+
     /// Closes a row's last quad, of which `filled` entries are real.
     pub fn pad(quad: &mut [[u32; QUAD]], filled: usize) {
         if let Some((_, others)) = quad.split_last_mut() {
@@ -106,9 +113,7 @@ fn fill(problem: &Problem, mode: usize, rows: Range<usize>, starts: &[u64], vect
             quad[order - 1][lane] = ((values[entry] * problem.scale) as f32).to_bits();
         }
     }
-    for end in next.into_iter().filter(|end| end % QUAD != 0) {
-        Layout::pad(&mut vectors[end / QUAD * order..][..order], end % QUAD);
-    }
+    Layout::close_rows(vectors, order, next);
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Sparse tensors with labels, and the forms in which backends read them.
 
 mod builder;
+mod columns;
 mod cut;
 mod interner;
 mod labels;
@@ -8,6 +9,7 @@ mod layout;
 mod problem;
 mod reshape;
 mod schedule;
+mod share;
 mod sort;
 mod suggest;
 mod summary;
@@ -17,6 +19,7 @@ mod workload;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use builder::{Batches, Builder};
+pub use columns::Column;
 pub use cut::Cuts;
 pub(crate) use cut::most_frequent;
 pub(crate) use interner::Interner;
@@ -26,6 +29,8 @@ pub(crate) use layout::{Layout, QUAD};
 pub(crate) use problem::{Problem, Rows};
 pub(crate) use reshape::push_part;
 pub(crate) use schedule::{Schedule, Segment};
+pub use share::Share;
+pub(crate) use share::scatter;
 pub(crate) use suggest::unknown_label;
 pub use summary::{Marginal, Summary};
 pub(crate) use weight::Weigher;
@@ -34,7 +39,7 @@ pub use workload::Workload;
 
 use crate::limits::{MAX_MODE_LEN, ensure_order};
 use crate::pages::{Frozen, Space};
-use crate::{Error, Place, Result};
+use crate::{Error, Group, Place, Result};
 
 /// One axis of a tensor, such as its verbs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -137,10 +142,13 @@ pub struct Tensor {
     indices: Vec<Frozen<u32>>,
     values: Frozen<f64>,
     summary: Arc<OnceLock<Summary>>,
-    /// One per mode, if the tensor came from a prepared file.
+    /// One per mode, if the tensor came from a prepared file, or is a share that has been laid out.
     layouts: Vec<Layout>,
     /// The first negative value of the input, for the error of a non-negative model.
     first_negative: Option<(f64, Place)>,
+    /// The processes that hold the other entries, if this is a share. Its summary is the whole's.
+    group: Option<Arc<dyn Group>>,
+    owners: Option<Arc<share::Owners>>,
 }
 
 impl Tensor {
@@ -188,22 +196,44 @@ impl Tensor {
             }
             builder.push(labels.iter().map(AsRef::as_ref), value)?;
         }
-        Builder::finish(vec![builder], names.iter().map(|&name| name.to_owned()).collect())
+        Builder::finish(vec![builder], names.iter().map(|&name| name.to_owned()).collect(), None)
     }
 
     /// Sorts and sums entries whose indices lie within `modes`.
     pub(crate) fn assemble(modes: Vec<Mode>, batches: Vec<Batches>) -> Result<Self> {
+        Self::assemble_among(modes, batches, None)
+    }
+
+    /// The same for entries that each process of a group has some of.
+    pub(crate) fn assemble_among(
+        modes: Vec<Mode>,
+        mut batches: Vec<Batches>,
+        group: Option<&Arc<dyn Group>>,
+    ) -> Result<Self> {
+        if let Some(group) = group {
+            batches = vec![share::gather_repeats(modes.len(), batches, &**group)?];
+        }
         let shape: Vec<usize> = modes.iter().map(Mode::len).collect();
         let (indices, values) = sort::sort_and_sum(&shape, batches)?;
-        if values.is_empty() {
+        let tensor = Self::sorted(modes, indices, values).among(group);
+        if tensor.in_all(tensor.nonzeros() as f64) == 0.0 {
             return Err(Error::data("there are no entries, or only zeros"));
         }
-        Ok(Self::sorted(modes, indices, values))
+        Ok(tensor)
     }
 
     /// Takes entries that are distinct, nonzero and in order.
     pub(crate) fn sorted(modes: Vec<Mode>, indices: Vec<Frozen<u32>>, values: Frozen<f64>) -> Self {
-        Self { modes, indices, values, summary: Arc::default(), layouts: Vec::new(), first_negative: None }
+        Self {
+            modes,
+            indices,
+            values,
+            summary: Arc::default(),
+            layouts: Vec::new(),
+            first_negative: None,
+            group: None,
+            owners: None,
+        }
     }
 
     /// Takes arrays that an earlier run sorted, summed and laid out.
@@ -214,7 +244,7 @@ impl Tensor {
         summary: Summary,
         layouts: Vec<Layout>,
     ) -> Self {
-        Self { modes, indices, values, summary: Arc::new(summary.into()), layouts, first_negative: None }
+        Self { summary: Arc::new(summary.into()), layouts, ..Self::sorted(modes, indices, values) }
     }
 
     /// The modes, in order.
@@ -263,7 +293,8 @@ impl Tensor {
 
     /// Whether all values are whole and positive.
     pub(crate) fn holds_counts(&self) -> bool {
-        self.values().iter().all(|&value| value > 0.0 && value == value as u64 as f64)
+        self.in_all(self.values().iter().any(|&value| value < 0.0 || value != value as u64 as f64).into())
+            == 0.0
     }
 
     /// Totals over the entries, worked out on first use.
@@ -283,6 +314,9 @@ impl Tensor {
 
     /// A checksum of the modes and entries.
     pub(crate) fn checksum(&self) -> u32 {
+        if let Some(owners) = &self.owners {
+            return owners.checksum;
+        }
         let mut hasher = crc32fast::Hasher::new();
         for mode in &self.modes {
             hasher.update(&(mode.len as u64).to_le_bytes());

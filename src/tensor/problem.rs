@@ -64,6 +64,21 @@ impl<'a> Problem<'a> {
         self.modes.iter().map(Rows::len).collect()
     }
 
+    /// The rows that this process refits: all, unless the tensor is a share.
+    pub fn own_rows(&self) -> Vec<std::ops::Range<usize>> {
+        match self.tensor.group().zip(self.tensor.owners()) {
+            Some((group, owners)) => {
+                owners.bounds.iter().map(|bounds| bounds[group.rank()]..bounds[group.rank() + 1]).collect()
+            }
+            None => self.modes.iter().map(|rows| 0..rows.len()).collect(),
+        }
+    }
+
+    /// Whether this process does what only one of them must.
+    pub fn is_first(&self) -> bool {
+        self.tensor.group().is_none_or(|group| group.rank() == 0)
+    }
+
     /// The sum of the scaled values.
     pub fn total(&self) -> f64 {
         self.tensor.summary().total * self.scale

@@ -83,7 +83,7 @@ impl Tensor {
             }
             Ok(builder)
         };
-        Builder::finish(self.shares().into_par_iter().map(share).collect::<Result<_>>()?, names)
+        Builder::finish(self.shares().into_par_iter().map(share).collect::<Result<_>>()?, names, None)
     }
 
     /// The entries again, at `row(entry, new mode)` in new modes. An entry with no row is left out.
@@ -103,7 +103,8 @@ impl Tensor {
             Ok(batches)
         };
         let batches = self.shares().into_par_iter().map(share).collect::<Result<_>>()?;
-        Ok(Self::assemble(modes, batches)?.with_first_negative(self.first_negative.clone()))
+        Ok(Self::assemble_among(modes, batches, self.group())?
+            .with_first_negative(self.first_negative.clone()))
     }
 
     /// A range of entries for each thread.

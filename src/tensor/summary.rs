@@ -61,6 +61,27 @@ impl Summary {
         Self { marginals, ..chunks.into_iter().fold(empty(), Self::join) }
     }
 
+    /// The summary of all processes' entries.
+    pub(super) fn among(mut self, group: &(dyn crate::Group + 'static)) -> Self {
+        let all = group.gather(&[self.total, self.smallest, self.largest, self.squares, self.x_ln_x]);
+        let of_process = |own: &Vec<f64>| Self {
+            total: own[0],
+            smallest: own[1],
+            largest: own[2],
+            squares: own[3],
+            x_ln_x: own[4],
+            marginals: Vec::new(),
+        };
+        for Marginal { entries, totals } in &mut self.marginals {
+            group.sum(entries);
+            group.sum(totals);
+        }
+        Self {
+            marginals: self.marginals,
+            ..all[1..].iter().map(of_process).fold(of_process(&all[0]), Self::join)
+        }
+    }
+
     #[inline]
     fn join(mut self, other: Self) -> Self {
         self.total += other.total;

@@ -1,6 +1,5 @@
 //! Turns counts into weights that say how telling each one is.
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Tensor;
@@ -75,8 +74,8 @@ impl Weigher {
         weighting.check(tensor)?;
         let contexts = tensor.modes[1..].iter().map(|mode| (mode.len as f64).ln()).sum();
         let mut weigher = Self { weighting, rows: Vec::new(), size: contexts };
-        let modes = (0..Self::modes(weighting, tensor.order())).into_par_iter();
-        weigher.rows = modes.map(|mode| weigher.of_rows(tensor, mode)).collect();
+        weigher.rows =
+            tensor.by_mode(Self::modes(weighting, tensor.order()), |mode| weigher.of_rows(tensor, mode));
         if weigher.rows.len() > 1 {
             weigher.size = weigher.rows[0].iter().sum();
         }

@@ -164,22 +164,32 @@ fn labels_stay_text_on_a_terminal_and_in_tables() {
 #[test]
 fn every_command_has_help_with_examples() {
     let folder = Folder::new();
-    for command in [
-        "fit",
-        "show",
-        "transform",
-        "compare",
-        "export",
-        "stats",
-        "convert",
-        "count",
-        "verify",
-        "bench",
-        "devices",
-    ] {
+    let commands_of = |command: &str| -> Vec<String> {
+        let help = folder.run(&format!("{command}--help"));
+        let listed =
+            help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let names = listed
+            .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+            .filter(|name| !["", "help"].contains(name));
+        names.map(|name| format!("{command}{name}")).collect()
+    };
+    let commands = [commands_of(""), commands_of("eval ")].concat();
+    assert!(commands.len() >= 29);
+    for command in commands {
         assert_mentions(
             &folder.run(&format!("{command} --help")),
             &[&format!("Examples:\n  polyad {command}"), "--json"],
         );
     }
+}
+
+#[test]
+fn completions_and_man_pages_know_the_options() {
+    let folder = Folder::new();
+    for shell in ["bash", "zsh", "fish"] {
+        assert_mentions(&folder.run(&format!("completions {shell}")), &["smoothing", "gibbs"]);
+    }
+    folder.run("man -o man1");
+    let page = std::fs::read_to_string(folder.path("man1/polyad-eval-pseudo.1")).unwrap();
+    assert_mentions(&page, &[".TH", "folds", "Examples"]);
 }

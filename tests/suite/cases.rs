@@ -256,7 +256,7 @@ fn a_row_with_half_of_all_entries_loses_no_count() {
         heavy.chain((0..300_000).map(|at| ([1 + at % 1000, at], 1.0))),
     )
     .unwrap();
-    for (fit, name) in everywhere(vec![Fit::ntf(1).iterations(2)]) {
+    for (fit, name) in everywhere(vec![Fit::ntf(1).smoothing(0.0).iterations(2)]) {
         let model = fit.run(&tensor).unwrap();
         assert_close(model.weights()[0] * model.factor(0)[[0, 0]], 2f64.powi(25) + 299_999.0, 600.0, &name);
     }

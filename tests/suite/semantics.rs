@@ -403,7 +403,7 @@ fn the_commands_take_tables_and_models() {
     }
     assert_mentions(&folder.fail("similar model taek", 1), &["\"take\""]);
     assert_mentions(
-        &folder.run("mwe SHIPPED --modes verb,object --clusters clusters.tsv --top 5"),
+        &folder.run("mwe SHIPPED --modes verb,object --clusters clusters.tsv --word take --top 1"),
         &["take place"],
     );
     std::fs::create_dir(folder.path("matrices")).unwrap();

@@ -55,14 +55,17 @@ impl Factor {
         });
     }
 
-    /// Σ term(cell, the same cell of `other`) for each column.
+    /// Σ term(cell, the same cell of `other`) for each column, over some whole rows.
     pub fn column_sums(
         &self,
         isa: impl Isa,
+        cells: std::ops::Range<usize>,
         other: &[f32],
         term: impl Fn(f32, f32) -> f32 + Sync,
     ) -> Vec<f64> {
-        let tasks = self.cells.par_chunks(self.task_cells()).zip(other.par_chunks(self.task_cells()));
+        let tasks = self.cells[cells.clone()]
+            .par_chunks(self.task_cells())
+            .zip(other[cells].par_chunks(self.task_cells()));
         let task = |(cells, other): (&[f32], &[f32])| {
             let mut sums = vec![0.0; self.width];
             isa.run(
@@ -82,23 +85,24 @@ impl Factor {
     }
 
     /// This factor's part of [`crate::backend::Measure::penalty`].
-    pub fn penalty(&self, isa: impl Isa, setup: &Setup, scales: &[f64], headroom: i32) -> f64 {
+    pub fn penalty(&self, isa: impl Isa, setup: &Setup, mode: usize, scales: &[f64], headroom: i32) -> f64 {
         let unit = 2f64.powi(headroom);
         let weighted = |sums: Vec<f64>, power| -> f64 {
             sums.iter().zip(scales).map(|(sum, scale)| sum * (scale / unit).powi(power)).sum()
         };
-        let mut penalty = 0.0;
-        if setup.l1 > 0.0 {
+        let ((l1, l2), all, mut penalty) = (setup.penalties(mode), || 0..self.cells.len(), 0.0);
+        if l1 > 0.0 {
             penalty +=
-                f64::from(setup.l1) * weighted(self.column_sums(isa, &self.cells, |cell, _| cell.abs()), 1);
+                f64::from(l1) * weighted(self.column_sums(isa, all(), &self.cells, |cell, _| cell.abs()), 1);
         }
-        if setup.l2 > 0.0 {
+        if l2 > 0.0 {
             penalty +=
-                0.5 * f64::from(setup.l2) * weighted(self.column_sums(isa, &self.cells, |a, b| a * b), 2);
+                0.5 * f64::from(l2) * weighted(self.column_sums(isa, all(), &self.cells, |a, b| a * b), 2);
         }
         if setup.smoothing > 0.0 {
             let logarithms = self.column_sums(
                 isa,
+                all(),
                 &self.cells,
                 #[inline(always)]
                 |cell, _| ln_shifted(cell.max(f32::MIN_POSITIVE), -headroom),

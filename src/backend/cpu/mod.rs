@@ -10,6 +10,8 @@ mod kronecker;
 mod projector;
 mod sparse;
 
+use std::ops::Range;
+
 use ndarray::{Array1, Array2, Axis};
 use rayon::prelude::*;
 
@@ -20,7 +22,7 @@ use self::isa::{Isa, LINE};
 use self::sparse::{Gathered, Kl, SEGMENT_QUADS, SparsePass};
 use super::rows::{read_rows, write_rows};
 use super::{
-    Backend, DEAD, HEAVIEST_PENALTY, Measure, Pass, Precision, Projector, Rule, Setup, State, headroom,
+    Backend, DEAD, Edit, HEAVIEST_PENALTY, Measure, Pass, Precision, Projector, Rule, Setup, State, headroom,
     power_of_two,
 };
 use crate::dense::vectorized;
@@ -103,6 +105,9 @@ struct Cpu<I> {
     headroom: i32,
     /// None for a fixed mode.
     layouts: Vec<Option<(Layout, Schedule)>>,
+    /// By mode, the cells of the rows that this process refits.
+    own: Vec<Range<usize>>,
+    is_first: bool,
     factors: Vec<Factor>,
     grams: Vec<Array2<f32>>,
     /// Padded like a row.
@@ -138,6 +143,8 @@ impl<I: Isa> Cpu<I> {
             width,
             headroom: headroom(shape.len()),
             layouts,
+            own: problem.own_rows().into_iter().map(|rows| rows.start * width..rows.end * width).collect(),
+            is_first: problem.is_first(),
             factors: shape.iter().enumerate().map(factor).collect::<Result<_>>()?,
             grams: Vec::new(),
             weights: Pages::zeroed(width)?,
@@ -173,7 +180,8 @@ impl<I: Isa> Cpu<I> {
         let on_b = |penalty: f32, power| {
             self.by_column(|r| (penalty / self.other_scales(mode, r).powi(power)).min(HEAVIEST_PENALTY))
         };
-        (on_b(self.setup.l1, 1), on_b(self.setup.l2, 2))
+        let (l1, l2) = self.setup.penalties(mode);
+        (on_b(l1, 1), on_b(l2, 2))
     }
 
     /// HALS leaves a column alone while its component is zero in another mode.
@@ -219,7 +227,7 @@ impl<I: Isa> Backend for Cpu<I> {
                 self.grams.push(self.unit_gram(&totals).1);
             }
             self.factors[mode].scale(self.isa, &times, &no_floors);
-            self.factors[mode].previous.fill(0.0);
+            self.factors[mode].previous.get_mut(self.own[mode].clone()).unwrap_or_default().fill(0.0);
         }
         for (&mode, matrix) in self.setup.free.iter().zip(&state.previous) {
             write_rows(matrix.view(), &mut self.factors[mode].previous, self.width);
@@ -301,7 +309,14 @@ impl<I: Isa> Backend for Cpu<I> {
         };
         let step = self.dense_step(update, momentum);
         let Factor { cells, previous, .. } = &mut self.factors[mode];
-        self.totals = step.run(Rows { sums: &self.sums[..cells.len()], factor: cells, previous });
+        let own = || self.own[mode].clone();
+        let previous = previous.get_mut(own()).unwrap_or_default();
+        self.totals = step.run(Rows { sums: &self.sums[own()], factor: &mut cells[own()], previous });
+        Ok(())
+    }
+
+    fn edit_update(&mut self, mode: usize, edit: Edit) -> Result<()> {
+        edit(&mut self.factors[mode].cells, &mut self.totals);
         Ok(())
     }
 
@@ -332,20 +347,23 @@ impl<I: Isa> Backend for Cpu<I> {
 
     fn measure(&mut self, mode: usize, with_penalty: bool) -> Result<()> {
         let weights: Array1<f64> = self.weights[..self.setup.rank].iter().copied().map(f64::from).collect();
+        let once = f64::from(self.is_first);
         let loss = if self.setup.rule == Rule::Kl {
-            self.divergence + weights.sum()
+            self.divergence + once * weights.sum()
         } else {
-            let by_column = self.factors[mode].column_sums(self.isa, &self.sums, |cell, sum| cell * sum);
+            let by_column =
+                self.factors[mode]
+                    .column_sums(self.isa, self.own[mode].clone(), &self.sums, |cell, sum| cell * sum);
             let inner: f64 = weights.iter().zip(by_column).map(|(weight, sum)| weight * sum).sum();
             let mut product = Array2::ones((weights.len(), weights.len()));
             self.grams
                 .iter()
                 .for_each(|gram| product.zip_mut_with(gram, |product, &cell| *product *= f64::from(cell)));
-            0.5 * weights.dot(&product.dot(&weights)) - inner * 2f64.powi(-self.headroom)
+            once * 0.5 * weights.dot(&product.dot(&weights)) - inner * 2f64.powi(-self.headroom)
         };
         let penalty = self.setup.free.iter().filter(|_| with_penalty).map(|&mode| {
             let scales: Vec<f64> = self.scales.row(mode).iter().copied().map(f64::from).collect();
-            self.factors[mode].penalty(self.isa, &self.setup, &scales, self.headroom)
+            self.factors[mode].penalty(self.isa, &self.setup, mode, &scales, self.headroom)
         });
         self.measures.push(Measure { loss, penalty: penalty.sum() });
         Ok(())

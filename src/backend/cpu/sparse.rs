@@ -47,7 +47,9 @@ struct Output<'a> {
 impl<I: Isa> SparsePass<'_, I> {
     /// Writes each row's sums, and gives Σ x·ln(x/m) if the loss was asked for.
     pub fn run(&self, schedule: &Schedule, sums: &mut [f32], spare: &mut [f32]) -> f64 {
-        let loss = self.split(&schedule.segments, Output { sums, spare });
+        let Some(first) = schedule.segments.first() else { return 0.0 };
+        let loss = self
+            .split(&schedule.segments, Output { sums: &mut sums[first.row as usize * self.width..], spare });
         self.add_slots(schedule, sums, spare);
         loss
     }

@@ -28,7 +28,7 @@ use self::memory::{Memory, Region};
 use self::model::{Columns, ModelBuffers, ROW_ALIGNMENT, Tall};
 use self::recorder::Access::{Read, Write};
 use self::recorder::Recorder;
-use super::{Backend, Measure, Pass, Rule, Setup, State, headroom, power_of_two};
+use super::{Backend, Edit, Measure, Pass, Rule, Setup, State, headroom, power_of_two};
 use crate::Result;
 use crate::tensor::Problem;
 
@@ -39,6 +39,9 @@ pub(super) struct Gpu {
     recorder: Recorder,
     kernels: Kernels,
     shape: Vec<usize>,
+    /// By mode, the rows that this process refits.
+    own: Vec<Range<usize>>,
+    is_first: bool,
     model: ModelBuffers,
     entries: Entries,
     log: LogBook,
@@ -100,7 +103,19 @@ impl Gpu {
         let (totals, log) = (memory.allocate(total_bytes)?, LogBook::new(memory)?);
         let cores = projector::core_buffers(memory, &kernels)?;
         let entries = Entries::new(memory, &mut recorder, problem, model.block_rows)?;
-        Ok(Self { recorder, kernels, shape, model, entries, log, partials, totals, cores })
+        Ok(Self {
+            recorder,
+            kernels,
+            shape,
+            own: problem.own_rows(),
+            is_first: problem.is_first(),
+            model,
+            entries,
+            log,
+            partials,
+            totals,
+            cores,
+        })
     }
 
     fn is_kl(&self) -> bool {
@@ -108,7 +123,7 @@ impl Gpu {
     }
 
     fn params(&self, mode: usize) -> Params {
-        let Setup { l1, l2, smoothing, .. } = self.kernels.setup;
+        let ((l1, l2), smoothing) = (self.kernels.setup.penalties(mode), self.kernels.setup.smoothing);
         Params { mode: mode as u32, l1, l2, smoothing, ..Params::default() }
     }
 
@@ -123,6 +138,16 @@ impl Gpu {
         self.model.fresh.pieces(self.shape[mode], most.max(1).next_multiple_of(ROW_ALIGNMENT))
     }
 
+    /// The same for this process's own rows.
+    fn own_pieces(&self, mode: usize) -> Vec<Range<usize>> {
+        let within =
+            |rows: Range<usize>| rows.start.max(self.own[mode].start)..rows.end.min(self.own[mode].end);
+        let mut pieces: Vec<_> =
+            self.pieces(mode).into_iter().map(within).filter(|rows| !rows.is_empty()).collect();
+        pieces.sort_by_key(|rows| std::cmp::Reverse(rows.len()));
+        pieces
+    }
+
     fn form_system(&mut self, mode: usize) -> Result<()> {
         let (ModelBuffers { grams, columns, system, .. }, params) = (&self.model, self.params(mode));
         let bindings = [Read(&grams.blocks[0]), Write(&columns.blocks[0]), Write(&system.blocks[0])];
@@ -131,15 +156,19 @@ impl Gpu {
 
     /// Refits the rows, unless `update` is `None`, and totals their column sums or Gram matrix.
     fn update_and_total(&mut self, mode: usize, update: Option<Params>) -> Result<()> {
-        let (pieces, kernels, model, row_work) =
-            (self.pieces(mode), &self.kernels, &self.model, self.row_work());
+        let pieces = if update.is_some() { self.own_pieces(mode) } else { self.pieces(mode) };
+        let (kernels, model, row_work) = (&self.kernels, &self.model, self.row_work());
+        if pieces.is_empty() {
+            self.recorder.clear(&self.totals);
+            return Ok(());
+        }
         let span = pieces[0].len().div_ceil(most_partials(kernels)).next_multiple_of(16).max(LEAST_SPAN);
         for rows in &pieces {
             let parts = rows.len().div_ceil(span);
             let sizes = |params| Params {
                 count: rows.len() as u32,
                 span: span as u32,
-                add: (rows.start > 0).into(),
+                add: (*rows != pieces[0]).into(),
                 ..params
             };
             let (factor, sums, fresh) =
@@ -220,7 +249,7 @@ impl Gpu {
     }
 
     fn measure_rows(&mut self, term: Term, mode: usize) -> Result<()> {
-        for rows in self.pieces(mode) {
+        for rows in if term == Term::Inner { self.own_pieces(mode) } else { self.pieces(mode) } {
             let params = Params { count: (rows.len() * self.kernels.vecs()) as u32, ..self.params(mode) };
             let inputs = [
                 &self.model.columns.blocks[0],
@@ -374,6 +403,20 @@ impl Backend for Gpu {
         self.update_and_total(mode, Some(Params { momentum, ..self.params(mode) }))
     }
 
+    fn edit_update(&mut self, mode: usize, edit: Edit) -> Result<()> {
+        let mut rows = self.model.fresh.download(
+            &mut self.recorder,
+            (self.shape[mode], self.kernels.setup.rank),
+            1.0,
+        )?;
+        let (pending, mut totals) = (self.recorder.start_download(&self.totals, None)?, Vec::new());
+        self.recorder.finish_download(pending, |own| totals.extend(own.iter().copied().map(f64::from)))?;
+        edit(rows.as_slice_mut().unwrap_or_default(), &mut totals);
+        let totals: Vec<f32> = totals.into_iter().map(|total| total as f32).collect();
+        self.recorder.upload(&self.totals, &[bytemuck::cast_slice(&totals)])?;
+        self.model.fresh.upload(&mut self.recorder, rows.view())
+    }
+
     fn normalize(&mut self, mode: usize) -> Result<()> {
         self.rescale(mode)?;
         self.store_rows(
@@ -386,12 +429,14 @@ impl Backend for Gpu {
     fn measure(&mut self, mode: usize, with_penalty: bool) -> Result<()> {
         let count = if self.is_kl() { self.kernels.vecs() } else { total_vecs(&self.kernels) } as u32;
         let (columns, grams) = (&self.model.columns.blocks[0], &self.model.grams.blocks[0]);
-        self.log.add(
-            &mut self.recorder,
-            Term::Model,
-            [columns, grams, grams],
-            Params { count, ..Params::default() },
-        )?;
+        if self.is_first {
+            self.log.add(
+                &mut self.recorder,
+                Term::Model,
+                [columns, grams, grams],
+                Params { count, ..Params::default() },
+            )?;
+        }
         if !self.is_kl() {
             self.measure_rows(Term::Inner, mode)?;
         }

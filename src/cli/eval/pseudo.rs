@@ -3,7 +3,7 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use polyad::Cuts;
 use polyad::eval::{Method, Pseudo, PseudoResult, Spread};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cli::print::{self, Console};
 use crate::cli::shared::{DeviceArgs, Input, Size, merged};
@@ -41,13 +41,7 @@ impl Args {
         drop(bar);
         let (size, folds) = (Size::of(&triples), self.pseudo.folds);
         console.result(
-            || {
-                let results: Value = report.results.iter().map(as_json).collect();
-                merged([
-                    size.json(),
-                    json!({ "folds": folds, "coverage": report.coverage, "results": results }),
-                ])
-            },
+            || merged([size.json(), json!({ "folds": folds }), json!(report)]),
             || {
                 let header = ["method", "rank", "uniform rivals", "frequent rivals", "by association"]
                     .map(String::from);
@@ -84,18 +78,4 @@ impl Args {
             cell(result.frequency_by_association),
         ]
     }
-}
-
-fn as_json(result: &PseudoResult) -> Value {
-    let frequency = result.frequency_by_association.unwrap_or(result.frequency_by_value);
-    json!({
-        "method": result.method,
-        "rank": result.rank,
-        "uniform": result.uniform.mean,
-        "uniform_deviation": result.uniform.deviation,
-        "frequency": frequency.mean,
-        "frequency_deviation": frequency.deviation,
-        "frequency_by_value": result.frequency_by_value.mean,
-        "frequency_by_value_deviation": result.frequency_by_value.deviation,
-    })
 }

@@ -1,0 +1,79 @@
+"""What makes models."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from . import _native
+from ._model import Model
+from ._options import Path, listed, words
+from ._tensor import taking_options, tensor
+
+
+def fit(
+    data: Any,
+    rank: int | Sequence[int] | None = None,
+    *,
+    model: str | None = None,
+    loss: str | None = None,
+    solver: str | None = None,
+    weight: str | None = None,
+    smoothing: float | None = None,
+    iterations: int | None = None,
+    seed: int | None = None,
+    device: str | int | None = None,
+    init: Model | Path | None = None,
+    **options: Any,
+) -> Model:
+    """Factorize anything that `tensor` takes, on a GPU if there is one.
+
+    `model` is "ntf" (the default), "parafac", "tucker" or "svd", and `loss` is "kl" or "frobenius".
+    Every option of `polyad fit` that shapes a model is here too, such as `keep`, `min_count`,
+    `restarts`, `ensemble` and `tolerance`.
+    """
+    native = taking_options(data, options)
+    options |= {"rank": rank, "model": model, "loss": loss, "solver": solver, "weight": weight}
+    options |= {"smoothing": smoothing, "iterations": iterations, "seed": seed, "device": device}
+    start = init if init is None or isinstance(init, Model) else Model.load(init)
+    return Model(_native.fit(native, words(options), start._native if start else None))
+
+
+class Tuning(NamedTuple):
+    """The best model, fitted to all the data, and how each setting did on the held-out part."""
+
+    model: Model
+    best: dict[str, Any]
+    trials: list[dict[str, Any]]
+    baseline: float
+
+
+def tune(
+    data: Any,
+    rank: int | Sequence[int] = (),
+    *,
+    smoothing: float | Sequence[float] = (),
+    held_out: float = 0.1,
+    **options: Any,
+) -> Tuning:
+    """Choose rank and smoothing on held-out data. Without values to try, it searches."""
+    native = taking_options(data, options)
+    found = json.loads(
+        _native.tune(native, listed(rank), listed(smoothing), held_out, words(options))
+    )
+    best = {name: found["best"][name] for name in ("rank", "smoothing")}
+    model = Model(_native.fit(native, words(options | best), None))
+    return Tuning(model, found["best"], found["trials"], found["baseline"])
+
+
+def interleave(
+    matrices: Sequence[Any], rank: int = 50, iterations: int = 200, **options: Any
+) -> Model:
+    """Factorize the three matrices of `count(..., "interleaved")` together."""
+    natives = [tensor(matrix)._native for matrix in matrices]
+    options |= {"rank": rank, "iterations": iterations}
+    return Model(_native.Senses.interleave(natives, words(options)))
+
+
+def devices() -> list[dict[str, str]]:
+    """List what `device=` can name. The first is the one that "auto" takes."""
+    return list(json.loads(_native.devices()))

@@ -1,0 +1,207 @@
+"""Fitted models."""
+
+import html
+import json
+import pathlib
+import tempfile
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._modes import HasModes, Label, Mode
+from ._options import Path, words
+from ._tensor import taking_options, tensor
+
+Floats = NDArray[np.float32]
+NOTEBOOK_FRAMES = 12
+
+
+class Score(NamedTuple):
+    """A model's verdict on a tuple, or on many. Only a KL model has the last two; else NaN."""
+
+    value: Any
+    probability: Any
+    association: Any
+
+
+def _frozen(array: Floats) -> Floats:
+    """The arrays are copies, so a change would not reach the model."""
+    array.flags.writeable = False
+    return array
+
+
+class Model(HasModes):
+    """A sum of components, each a weight times one column of each factor. `fit` makes one."""
+
+    _native: _native.Model
+
+    def __init__(self, native: Any) -> None:
+        self._native = native
+
+    @cached_property
+    def factors(self) -> list[Floats]:
+        """For each mode, labels × rank. Columns sum to 1 for "ntf", and else have length 1."""
+        return list(map(_frozen, self._native.factors()))
+
+    @cached_property
+    def weights(self) -> Floats:
+        """One for each component, falling in size."""
+        return _frozen(self._native.weights())
+
+    @cached_property
+    def core(self) -> Floats | None:
+        """A Tucker model's core."""
+        core = self._native.core()
+        return None if core is None else _frozen(core)
+
+    @property
+    def rank(self) -> int:
+        """The number of components."""
+        return len(self.weights)
+
+    @cached_property
+    def training(self) -> dict[str, Any]:
+        """How the model came about: its `options`, `loss`, `gain`, `history` and `stop`."""
+        return dict(json.loads(self._native.training()))
+
+    def _slots(self, labels: Iterable[Label | None]) -> list[str | None]:
+        labels = list(labels)
+        if len(labels) != len(self._modes):
+            raise ValueError(f"give a label or None for each of {', '.join(self.modes)}")
+        return [
+            None if label is None or label == "_" else self._to_native(mode, label)
+            for mode, label in enumerate(labels)
+        ]
+
+    def score(self, *labels: Any) -> Score:
+        """Score a tuple, as in `score("eat", None, "bone")`. `None` or "_" is summed out.
+
+        An unknown label raises. Given a list or a frame of tuples instead, it returns arrays,
+        with NaN for each tuple that has an unknown label.
+        """
+        if len(labels) != 1:
+            return Score(*self._native.score(self._slots(labels)))
+        (tuples,) = labels
+        if isinstance(tuples, tuple) and tuples and np.ndim(tuples[0]) == 0:
+            return self.score(*tuples)
+        if hasattr(tuples, "columns"):
+            names = self.modes if set(self.modes) <= set(tuples.columns) else tuples.columns
+            tuples = zip(*(tuples[name].to_list() for name in names), strict=True)
+        return Score(*self._native.score_all(list(map(self._slots, tuples))).reshape(-1, 3).T)
+
+    def complete(
+        self,
+        *labels: Label | None,
+        top: int = 10,
+        by: str = "value",
+        mode: Mode | None = None,
+        unseen: Any = None,
+    ) -> list[tuple[Label, float]]:
+        """Rank the fillers of the slot that is `None`, by "value" or by "association".
+
+        Of several open slots, it fills `mode` or the first. The tuples of `unseen` are left out.
+        """
+        slots = self._slots(labels)
+        first = next((at for at, slot in enumerate(slots) if slot is None), 0)
+        at = first if mode is None else self._mode(mode)
+        seen = None if unseen is None else tensor(unseen)._native
+        fillers = self._native.complete(slots, at, by, seen, top)
+        return [(self._from_native(at, label), score) for label, score in fillers]
+
+    def similar(
+        self, word: Label, *, mode: Mode | None = None, top: int = 10, measure: str = "cosine"
+    ) -> list[tuple[Label, float]]:
+        """Find a word's nearest others, in `mode` or else in the first mode that has it."""
+        from ._words import Vectors
+
+        having = (at for at, labels in enumerate(self.labels) if word in labels)
+        return Vectors(self, next(having, 0) if mode is None else mode).similar(word, top, measure)
+
+    def frames(self, top: int = 8) -> list[dict[str, list[tuple[Label, float]]]]:
+        """List each live component's leading labels, by mode."""
+        by_mode = [
+            [[(labels[row], cell) for row, cell in rows] for rows in components]
+            for labels, components in zip(self.labels, self._native.top_rows(top), strict=True)
+        ]
+        return [dict(zip(self.modes, own, strict=True)) for own in zip(*by_mode, strict=True)]
+
+    def transform(
+        self, data: Any, mode: Mode | None = None, **options: Any
+    ) -> tuple[Sequence[Label], Floats]:
+        """Fold new labels of one mode in. Returns those labels, and a factor row for each."""
+        native, at = taking_options(data, options), None if mode is None else self._mode(mode)
+        (_, length, labels), rows = self._native.transform(native, at, words(options))
+        return labels or range(length), rows
+
+    def compare(self, other: "Model") -> dict[str, Any]:
+        """Match two models' components. The `score` is 1 if they differ only in order."""
+        return dict(json.loads(self._native.compare(other._native)))
+
+    def save(self, path: Path) -> None:
+        """Write a safetensors file, which the command reads too."""
+        self._native.save(path)
+
+    @staticmethod
+    def load(path: Path) -> "Model":
+        """Read a model file."""
+        return Model(_native.Model.load(path))
+
+    def report(self, path: Path, title: str = "polyad model") -> None:
+        """Write one web page, which needs no network or server."""
+        self._native.report(path, title)
+
+    def to_pyttb(self) -> Any:
+        """Return pyttb's `ktensor`, or for a Tucker model its `ttensor`."""
+        import pyttb
+
+        factors = [np.asfortranarray(factor, np.float64) for factor in self.factors]
+        if self.core is None:
+            return pyttb.ktensor(factors, self.weights.astype(np.float64))
+        return pyttb.ttensor(pyttb.tensor(self.core.astype(np.float64)), factors)
+
+    def to_tensorly(self) -> Any:
+        """Return TensorLy's `CPTensor`, or for a Tucker model its `TuckerTensor`."""
+        import tensorly
+
+        factors = list(map(tensorly.tensor, self.factors))
+        if self.core is None:
+            return tensorly.cp_tensor.CPTensor((tensorly.tensor(self.weights), factors))
+        return tensorly.tucker_tensor.TuckerTensor((tensorly.tensor(self.core), factors))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := pathlib.Path(folder) / "model")
+            return _unpickle, (path.read_bytes(),)
+
+    def __repr__(self) -> str:
+        kind = self.training["options"]["model"]
+        return f"<polyad.Model {kind}, rank {self.rank}, {self._described()}>"
+
+    def _repr_html_(self) -> str:
+        def row(cells: Iterable[object], tag: str) -> str:
+            texts = (html.escape(str(cell)) for cell in cells)
+            return "".join(f'<{tag} style="text-align: left">{text}</{tag}>' for text in texts)
+
+        rows = [row(("", "weight", *self.modes), "th")]
+        for at, frame in enumerate(self.frames(6)[:NOTEBOOK_FRAMES]):
+            lists = (
+                ", ".join(f"{label} {cell:.2g}" for label, cell in top) for top in frame.values()
+            )
+            rows.append(row((at, f"{self.weights[at]:.4g}", *lists), "td"))
+        body = "".join(f"<tr>{cells}</tr>" for cells in rows)
+        # These classes keep notebooks from reading dollar signs as formulas.
+        caption = f"<caption>{html.escape(repr(self)[1:-1])}</caption>"
+        return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{body}</table>'
+
+
+def _unpickle(stored: bytes) -> Model:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := pathlib.Path(folder) / "model").write_bytes(stored)
+        return Model.load(path)
+
+
+load = Model.load

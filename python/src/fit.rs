@@ -1,0 +1,77 @@
+//! What makes models.
+
+use numpy::PyReadonlyArray2;
+use polyad::cli::{DeviceArgs, ModelArgs, RunArgs};
+use polyad::eval::Pseudo;
+use polyad::{Cuts, Fit, Search};
+use pyo3::prelude::*;
+
+use crate::call::{briefly, json, parse, run};
+use crate::model::Model;
+use crate::tensor::Tensor;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+impl Options {
+    pub fn fit(&self, init: Option<polyad::Model>) -> polyad::Result<Fit> {
+        let fit = self.run.apply(self.model.fit_from(init)?);
+        let device = self.device.for_fit(&fit).named(None)?;
+        Ok(fit.device(device))
+    }
+}
+
+#[pyfunction]
+pub fn fit(py: Python, tensor: &Tensor, options: Vec<String>, init: Option<&Model>) -> PyResult<Model> {
+    let (tensor, options, init) =
+        (tensor.0.clone(), parse::<Options>(options)?, init.map(|init| init.0.clone()));
+    run(py, move |caller| {
+        let fit = options.fit(init.map(|init| (*init).clone()))?;
+        Ok(fit.run_with(&tensor, |_| caller.onward())?.model.into())
+    })
+}
+
+#[pyfunction]
+pub fn model_of(py: Python, factors: Vec<PyReadonlyArray2<f32>>, options: Vec<String>) -> PyResult<Model> {
+    let (factors, options) =
+        (factors.iter().map(|factor| factor.as_array().to_owned()).collect(), parse::<Options>(options)?);
+    briefly(py, || Ok(options.fit(None)?.model_of(factors)?.into()))
+}
+
+#[pyfunction]
+pub fn tune(
+    py: Python,
+    tensor: &Tensor,
+    ranks: Vec<usize>,
+    smoothings: Vec<f64>,
+    share: f64,
+    options: Vec<String>,
+) -> PyResult<String> {
+    let (tensor, options) = (tensor.0.clone(), parse::<Options>(options)?);
+    json(py, move |caller| {
+        options.fit(None)?.tune(&tensor, &Search { ranks, smoothings, share }, |_| caller.onward())
+    })
+}
+
+#[derive(clap::Args)]
+struct PseudoOptions {
+    #[command(flatten)]
+    pseudo: Pseudo,
+    #[command(flatten)]
+    cuts: Cuts,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+#[pyfunction]
+pub fn pseudo(py: Python, tensor: &Tensor, options: Vec<String>) -> PyResult<String> {
+    let (tensor, PseudoOptions { pseudo, cuts, device }) = (tensor.0.clone(), parse(options)?);
+    json(py, move |caller| pseudo.run(&tensor.cut(&cuts)?, &device.named(None)?, |_, _, _| caller.onward()))
+}

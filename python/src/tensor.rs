@@ -1,0 +1,98 @@
+//! Tensors, from files, corpora and arrays.
+
+use std::path::PathBuf;
+
+use numpy::{PyArray1, PyReadonlyArray1};
+use polyad::cli::Treatment;
+use polyad::{Column, Count, Mode, ReadOptions, TensorFormat};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::call::{briefly, choice, exception, parse, run};
+
+#[pyclass(frozen, module = "polyad._native")]
+pub struct Tensor(pub polyad::Tensor);
+
+/// A mode's name, length and labels.
+pub type Described = (String, usize, Option<Vec<String>>);
+
+pub fn described(modes: &[Mode]) -> Vec<Described> {
+    let labels = |mode: &Mode| mode.labels().map(|labels| labels.iter().map(str::to_owned).collect());
+    modes.iter().map(|mode| (mode.name().to_owned(), mode.len(), labels(mode))).collect()
+}
+
+/// A column's name, rows, length and labels.
+type Given<'py> = (Option<String>, PyReadonlyArray1<'py, u32>, usize, Option<Vec<String>>);
+
+#[pyfunction]
+pub fn choose_columns(
+    header: Vec<String>,
+    rows: Vec<Vec<String>>,
+    options: Vec<String>,
+) -> PyResult<(Vec<usize>, Option<usize>)> {
+    parse::<ReadOptions>(options)?.choose_columns(&header, &rows).map_err(exception)
+}
+
+#[pymethods]
+impl Tensor {
+    #[staticmethod]
+    fn read(py: Python, paths: Vec<PathBuf>, options: Vec<String>) -> PyResult<Self> {
+        let options: ReadOptions = parse(options)?;
+        run(py, move |_| Ok(Self(options.read(&paths)?.0)))
+    }
+
+    #[staticmethod]
+    fn count(py: Python, paths: Vec<PathBuf>, options: Vec<String>) -> PyResult<Vec<Self>> {
+        let count: Count = parse(options)?;
+        run(py, move |caller| {
+            Ok(count.run_with(&paths, |_| caller.onward())?.tensors.into_iter().map(Self).collect())
+        })
+    }
+
+    #[staticmethod]
+    fn from_columns(py: Python, given: Vec<Given>, values: PyReadonlyArray1<f64>) -> PyResult<Self> {
+        let (mut columns, values) = (Vec::new(), values.as_slice()?);
+        for (name, rows, len, labels) in &given {
+            columns.push(Column {
+                name: name.as_deref(),
+                rows: rows.as_slice()?,
+                len: *len,
+                labels: labels.as_deref(),
+            });
+        }
+        briefly(py, || polyad::Tensor::from_columns(&columns, values)).map(Self)
+    }
+
+    fn modes(&self) -> Vec<Described> {
+        described(self.0.modes())
+    }
+
+    fn nonzeros(&self) -> usize {
+        self.0.nonzeros()
+    }
+
+    fn indices<'py>(&self, py: Python<'py>) -> Vec<Bound<'py, PyArray1<u32>>> {
+        (0..self.0.order()).map(|mode| PyArray1::from_slice(py, self.0.indices(mode))).collect()
+    }
+
+    fn values<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, self.0.values())
+    }
+
+    fn treated(&self, py: Python, options: Vec<String>) -> PyResult<Self> {
+        let (tensor, treatment) = (self.0.clone(), parse::<Treatment>(options)?);
+        run(py, move |_| treatment.apply(&tensor)).map(Self)
+    }
+
+    fn regroup(&self, py: Python, groups: Vec<Vec<usize>>) -> PyResult<Self> {
+        let tensor = self.0.clone();
+        run(py, move |_| tensor.regroup(&groups)).map(Self)
+    }
+
+    fn write(&self, py: Python, path: PathBuf, format: Option<&str>) -> PyResult<()> {
+        let format = format.map(choice).transpose()?.or_else(|| TensorFormat::of_path(&path));
+        let format = format
+            .ok_or_else(|| PyValueError::new_err("the file's name does not tell a format, so pass one"))?;
+        briefly(py, || self.0.write(path, format).map(drop))
+    }
+}

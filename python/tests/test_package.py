@@ -1,0 +1,161 @@
+"""The installed package, as its users call it."""
+
+import json
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import pyttb
+import scipy.sparse
+import tensorly
+
+import polyad
+
+SHIPPED = Path(__file__).parents[2] / "datasets/english-svo.tsv.gz"
+COLUMNS = {
+    "verb": ["read", "eat", "eat", "eat", "skip"],
+    "subject": ["child", "dog", "dog", "<b>cat</b>", "nobody"],
+    "object": ["book", "bone", "bone", "bone", "nothing"],
+    "count": [4, 2, 4, 2, 0],
+}
+DENSE = np.random.default_rng(0).poisson(1.0, (5, 6, 7)).astype(float)
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return polyad.fit(pd.DataFrame(COLUMNS), 2, restarts=4)
+
+
+def test_every_kind_of_array_gives_the_same_model():
+    indices, values = np.nonzero(DENSE), DENSE[DENSE != 0]
+    expected = polyad.fit(DENSE, 3, iterations=5)
+    for data in [
+        DENSE.astype(np.int16, order="F"),
+        DENSE.tolist(),
+        scipy.sparse.coo_array(DENSE),
+        pyttb.tensor(DENSE),
+        pyttb.tensor(DENSE).to_sptensor(),
+        (indices, values),
+        (np.transpose(indices), values),
+    ]:
+        assert np.array_equal(polyad.fit(data, 3, iterations=5).factors[2], expected.factors[2])
+    for matrix in (scipy.sparse.csr_matrix(DENSE[0]), scipy.sparse.csc_array(DENSE[0])):
+        assert np.array_equal(polyad.tensor(matrix).values, polyad.tensor(DENSE[0]).values)
+
+
+def test_frames_are_read_as_files_are(tmp_path):
+    pd.DataFrame(COLUMNS).to_csv(path := tmp_path / "a.csv", index=False)
+    categories = pd.DataFrame(COLUMNS).astype({"verb": "category"})
+    for options in ({}, {"modes": ["object", 0]}, {"modes": [0, 1], "value": "none"}):
+        expected = polyad.tensor(path, **options)
+        for frame in (pd.DataFrame(COLUMNS), categories, pl.DataFrame(COLUMNS)):
+            found = polyad.tensor(frame, **options)
+            assert (found.modes, found.labels) == (expected.modes, expected.labels)
+            assert np.array_equal(found.values, expected.values)
+
+
+def test_a_model_answers(frames):
+    assert frames.score("eat", None, "bone").probability == pytest.approx(8 / 12, abs=1e-4)
+    values = frames.score([("eat", "dog", "bone"), ("eat", "cow", "_")]).value
+    assert values[0] == pytest.approx(6, abs=1e-3) and np.isnan(values[1])
+    assert frames.score(pl.DataFrame(COLUMNS)).value[0] == pytest.approx(4, abs=1e-3)
+    assert frames.complete("read", "child", None, top=1) == [("book", pytest.approx(4, abs=1e-3))]
+    assert frames.similar("dog")[0] == ("<b>cat</b>", pytest.approx(1))
+    assert "&lt;b&gt;cat" in frames._repr_html_() and "<b>" not in frames._repr_html_()
+
+
+def test_unlabelled_rows_count_from_zero():
+    model = polyad.fit(np.diag([1.0, 5.0]), 2, model="svd")
+    assert model.score(1, 1).value == pytest.approx(5)
+    assert model.complete(0, None)[0] == (0, pytest.approx(1))
+    assert model.frames()[0]["mode1"] == [(1, pytest.approx(1))]
+
+
+@pytest.mark.parametrize("kind", ["ntf", "tucker"])
+def test_models_convert_and_come_back(kind, tmp_path):
+    model = polyad.fit(DENSE, 3, model=kind)
+    expected = model.score(1, 2, 3).value
+    assert model.to_pyttb().full().data[1, 2, 3] == pytest.approx(expected, rel=1e-5)
+    assert tensorly.to_numpy(model.to_tensorly().to_tensor())[1, 2, 3] == pytest.approx(
+        expected, rel=1e-4
+    )
+    model.save(tmp_path / "model")
+    for copy in (polyad.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert copy.score(1, 2, 3).value == expected
+
+
+def test_failures_are_exceptions(frames):
+    for error, text, attempt in [
+        (OSError, "cannot open", lambda: polyad.fit("missing.tsv")),
+        (ValueError, "parafac", lambda: polyad.fit(-DENSE)),
+        (ValueError, "finite", lambda: polyad.fit(DENSE * np.nan)),
+        (ValueError, "from 1 to 1024", lambda: polyad.fit(DENSE, 0)),
+        (ValueError, "possible values", lambda: polyad.fit(DENSE, loss="huber")),
+        (TypeError, "colour", lambda: polyad.fit(DENSE, colour=1)),
+        (TypeError, "cannot make a tensor", lambda: polyad.fit({"a": 1})),
+        (ValueError, "integers from 0", lambda: polyad.fit(([[0, -1]], [1.0]))),
+        (ValueError, "outside", lambda: polyad.fit(([[0, 5]], [1.0]), shape=(2, 2))),
+        (ValueError, "missing cell", lambda: polyad.fit(pd.DataFrame({"a": [None], "b": ["x"]}))),
+        (ValueError, 'did you mean "eat"', lambda: frames.score("aet", None, None)),
+        (RuntimeError, "no device", lambda: polyad.fit(DENSE, device="abacus")),
+    ]:
+        with pytest.raises(error, match=text):
+            attempt()
+
+
+def test_ctrl_c_from_another_thread_stops_a_fit():
+    # The timer can run only because the fit has released the GIL.
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        polyad.fit(SHIPPED, 50, iterations=10**9, tolerance=0, device="cpu")
+    assert polyad.fit(DENSE, 2).rank == 2
+
+
+def fitted_rank(rank):
+    return polyad.fit(DENSE, rank, device="cpu").rank
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_can_fit():
+    fitted_rank(1)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(fitted_rank, [2]).get(60) == 2
+
+
+def test_counting_tuning_and_evaluations_are_reachable(tmp_path):
+    (tmp_path / "a.txt").write_text("Dogs chase cats. Dogs chase cars.")
+    counts = polyad.count(tmp_path, "window", window=1, side="right", wrapped=False)
+    assert counts.cut(min_count=2).labels == [["dogs"], ["chase"]]
+    assert counts.weighted("binary").values.sum() == 3
+
+    triples = polyad.tensor(SHIPPED).cut(keep=[50, 200, None])
+    tuning = polyad.tune(triples, [2, 4], smoothing=0.1, iterations=10)
+    assert tuning.model.rank == tuning.best["rank"] and len(tuning.trials) == 2
+    table = polyad.eval.pseudo(triples, 2, folds=2, methods=["frequency", "kl"], iterations=10)
+    assert [result["method"] for result in table["results"]] == ["frequency", "kl"]
+    assert polyad.eval.ranking(tuning.model, triples, slots="object")["coverage"] == 1
+
+    pairs = triples.select("verb", "object")
+    nouns = polyad.Vectors(pairs, "object", "pmi")
+    best = polyad.expressions(pairs, nouns.cluster(100, method="kmeans"))[:5]
+    assert ("take", "care") in [(found["verb"], found["noun"]) for found in best]
+    matrices = [pairs, triples.select("verb", "subject"), triples.select("object", "subject")]
+    assert polyad.senses(pairs, polyad.interleave(matrices, 4, 10), clusters=5)["take"]
+
+
+def test_the_command_is_installed_and_agrees(tmp_path):
+    command = [Path(sys.executable).with_name("polyad"), "fit", SHIPPED, "--rank", "3", "--json"]
+    report = json.loads(
+        subprocess.run(command, capture_output=True, check=True, cwd=tmp_path).stdout
+    )
+    assert report["loss"] == polyad.fit(SHIPPED, 3).training["loss"]
+    assert subprocess.run([*command, "--rank", "0"], capture_output=True).returncode == 2
