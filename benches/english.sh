@@ -49,8 +49,8 @@ done
 
 run cluster syntax.polyad --weight pmi --clusters 1000 -o clusters.tsv
 for pairs in verb-preposition.tsv verb-object.tsv; do
-    run mwe $pairs --clusters clusters.tsv --top 10
-    run eval mwe $pairs "$data/enwiktionary_idioms.txt" --clusters clusters.tsv
+    run mwe $pairs --noun-clusters clusters.tsv --top 10
+    run eval mwe $pairs "$data/enwiktionary_idioms.txt" --noun-clusters clusters.tsv
 done
 
 run senses matrices bank interest head --save dimensions.safetensors

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from typing import Any
 
 import numpy as np
 import pyttb
@@ -74,13 +75,14 @@ def compare_svd(tensor: Tensor, rank: int, ours: Floats, seconds: float) -> bool
 
 def compare_tucker(tensor: Tensor, rank: int, core: Floats, seconds: float) -> bool:
     ranks, squares = [rank] * len(tensor.shape), float(tensor.values @ tensor.values)
-    sparse = pyttb.sptensor(tensor.indices.T, tensor.values[:, None], tensor.shape)
+    # pyttb's annotations allow only dense tensors, although its solver takes sparse ones.
+    sparse: Any = pyttb.sptensor(tensor.indices.T, tensor.values[:, None], tensor.shape)
 
     def fit(core: Floats) -> float:
         return 1 - float(np.sqrt(max(1 - np.square(core, dtype=float).sum() / squares, 0)))
 
     peers: dict[str, Callable[[], Floats]] = {
-        "pyttb": lambda: pyttb.tucker_als(sparse, ranks, stoptol=1e-6, printitn=0)[0].core.data,
+        "pyttb": lambda: pyttb.tucker_als(sparse, ranks, stoptol=1e-6, printitn=0)[0].core.double(),
         "TensorLy": lambda: tensorly.decomposition.tucker(sparse.full().data, ranks, tol=1e-6)[0],
     }
     # A peer that needs more than there is must fail, not bring the machine down.

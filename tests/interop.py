@@ -1,5 +1,6 @@
 """What polyad reads and writes, against the libraries that users have at the other end."""
 
+import decimal
 import json
 import os
 import subprocess
@@ -102,6 +103,22 @@ def test_parquet_is_read_like_a_table(compression):
     )
 
 
+def test_parquet_columns_of_every_type_become_text():
+    rows = 12_000
+    columns = {
+        "day": pa.array([19_000] * rows, pa.date32()),
+        "tags": pa.array([["x", "y"]] * rows),
+        "id": pa.array([7.0, 8.0] * (rows // 2)),
+        "word": pa.array([" é "] * rows).dictionary_encode(),
+        "price": pa.array([decimal.Decimal("0.25")] * rows, pa.decimal128(5, 2)),
+        "note": pa.array([None, "x"] * (rows // 2)),
+    }
+    pa.parquet.write_table(pa.table(columns), "a.parquet", 7000)
+    assert attempt("convert a.parquet --modes day,id,word --value price").stdout == (
+        "day\tid\tword\tcount\n2022-01-08\t7\té\t1500\n2022-01-08\t8\té\t1500\n"
+    )
+
+
 def test_bad_arrays_are_refused():
     np.save("nan.npy", np.array([[1, np.nan]]))
     np.save("text.npy", np.array([["a"]]))
@@ -136,10 +153,10 @@ def tsv(name):
 def test_converted_tensors_open():
     polyad("convert a.tsv -o b.tns")
     assert np.loadtxt("b.tns").tolist() == [[1, 3, 2, 3], [2, 1, 1, 2], [3, 2, 3, 5]]
-    assert lines("b.labels.0.txt") == ["eat", "give up", "read"]
+    assert lines("b.tns.labels.0.txt") == ["eat", "give up", "read"]
     polyad("convert a.tsv --unfold verb -o c.mtx")
     assert scipy.io.mmread("c.mtx").toarray().tolist() == [[0, 0, 3], [2, 0, 0], [0, 5, 0]]
-    assert lines("c.labels.1.txt") == ['cat+"fish"', "child+café", "dog+bone"]
+    assert lines("c.mtx.labels.1.txt") == ['cat+"fish"', "child+café", "dog+bone"]
     polyad("convert a.tsv --select object,verb -o d.tsv")
     assert tsv("d.tsv")["object"] == ['"fish"', "bone", "café"]
 

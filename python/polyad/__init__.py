@@ -3,6 +3,7 @@
 Options are those of the `polyad` command, with `_` for `-`: `min_count=2` is `--min-count 2`.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,10 @@ if TYPE_CHECKING:
     from ._words import senses as senses
 
 __version__ = _native.VERSION
+
+# Without a desktop session, Mesa's device picker prints an error that is none of ours.
+if "XDG_RUNTIME_DIR" not in os.environ:
+    os.environ.setdefault("NODEVICE_SELECT", "1")
 
 # Names load on first use: the command starts without NumPy, and only NMF needs scikit-learn.
 _NAMES = {

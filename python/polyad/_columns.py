@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._options import words
+from ._options import listed, words
 
 # The rows by which the modes and the values of a frame are told apart, as for a file.
 SAMPLE_ROWS = 5000
@@ -75,6 +75,12 @@ def of_frame(frame: Any, options: dict[str, Any]) -> _native.Tensor:
     """Take a frame with a column of labels for each mode, and perhaps one of values."""
     columns = [frame[name] for name in frame.columns]
     header = [str(name) for name in frame.columns]
+    # A number is a place, even where the columns' names are numbers too.
+    for option in {"modes", "value"} & {name for name in options if options[name] is not None}:
+        given = listed(options[option])
+        options = options | {
+            option: [header[at] if hasattr(at, "__index__") else at for at in given]
+        }
     sample = zip(*(map(str, column.head(SAMPLE_ROWS)) for column in columns), strict=True)
     modes, value = _native.choose_columns(header, list(sample), words(options))
     values = np.ones(len(frame)) if value is None else _values(columns[value].to_numpy())
@@ -84,5 +90,5 @@ def of_frame(frame: Any, options: dict[str, Any]) -> _native.Tensor:
         columns = [getattr(column, "iloc", column)[kept] for column in columns]
         values = values[kept]
     coded = ((header[mode], *_coded(columns[mode])) for mode in modes)
-    given = [(name, codes, len(labels), labels) for name, codes, labels in coded]
-    return _native.Tensor.from_columns(given, values)
+    labelled = [(name, codes, len(labels), labels) for name, codes, labels in coded]
+    return _native.Tensor.from_columns(labelled, values)

@@ -34,8 +34,8 @@ def fit(
     native = taking_options(data, options)
     options |= {"rank": rank, "model": model, "loss": loss, "solver": solver, "weight": weight}
     options |= {"smoothing": smoothing, "iterations": iterations, "seed": seed, "device": device}
-    start = init if init is None or isinstance(init, Model) else Model.load(init)
-    return Model(_native.fit(native, words(options), start._native if start else None))
+    start, path = (init._native, None) if isinstance(init, Model) else (None, init)
+    return Model(_native.fit(native, words(options | {"init": path}), start))
 
 
 class Tuning(NamedTuple):

@@ -99,16 +99,16 @@ class Model(HasModes):
         top: int = 10,
         by: str = "value",
         mode: Mode | None = None,
-        unseen: Any = None,
+        known: Any = None,
     ) -> list[tuple[Label, float]]:
         """Rank the fillers of the slot that is `None`, by "value" or by "association".
 
-        Of several open slots, it fills `mode` or the first. The tuples of `unseen` are left out.
+        Of several open slots, it fills `mode` or the first. The tuples of `known` are left out.
         """
         slots = self._slots(labels)
         first = next((at for at, slot in enumerate(slots) if slot is None), 0)
         at = first if mode is None else self._mode(mode)
-        seen = None if unseen is None else tensor(unseen)._native
+        seen = None if known is None else tensor(known)._native
         fillers = self._native.complete(slots, at, by, seen, top)
         return [(self._from_native(at, label), score) for label, score in fillers]
 

@@ -23,7 +23,7 @@ def words(options: Mapping[str, Any]) -> list[str]:
     """Return options as the command's words. `None` leaves an option at its default."""
 
     def word(name: str, item: Any) -> str:
-        if name in ANSWERS:
+        if name in ANSWERS and not isinstance(item, str):
             return "yes" if item else "no"
         if name in PLACES and hasattr(item, "__index__"):
             return str(item + 1)

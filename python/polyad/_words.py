@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from . import _native
@@ -58,14 +59,23 @@ def expressions(
     by: str = "combined",
 ) -> list[dict[str, Any]]:
     """Rank the entries of a verb × noun matrix as fixed expressions, given clusters of nouns."""
-    return list(
-        json.loads(_native.expressions(*native_clusters(pairs, clusters), min_frequency, by, None))
-    )
+    matrix = tensor(pairs)
+    found = _native.expressions(*native_clusters(matrix, clusters), min_frequency, by, None)
+    label = matrix._from_native
+    return [
+        own | {"verb": label(0, own["verb"]), "noun": label(1, own["noun"])}
+        for own in json.loads(found)
+    ]
 
 
 def senses(
     counts: Any, model: Model, method: str = "kmeans-nmf", **options: Any
-) -> dict[str, list[list[str]]]:
+) -> dict[Label, list[list[Label]]]:
     """Find each noun's senses, from nouns × dependencies and the model of `interleave`."""
-    space = _native.Senses(tensor(counts)._native, model._native)
-    return dict(json.loads(space.find(method, words(options), None, [])))
+    matrix = tensor(counts)
+    found = _native.Senses(matrix._native, model._native).find(method, words(options), None, [])
+    label = partial(matrix._from_native, 0)
+    return {
+        label(noun): [list(map(label, members)) for members in own]
+        for noun, own in json.loads(found).items()
+    }

@@ -29,11 +29,11 @@ def pseudo(data: Any, rank: int | Sequence[int] | None = None, **options: Any) -
 
 
 def ranking(
-    model: Model, test: Any, known: Any = None, slots: Mode | Iterable[Mode] = ()
+    model: Model, test: Any, known: Any = None, predict: Mode | Iterable[Mode] = ()
 ) -> Report:
     """Mean reciprocal rank and hits at 1, 3 and 10. The tuples of `known` are no rivals."""
     filters = None if known is None else tensor(known)._native
-    modes = list(map(model._mode, listed(slots)))
+    modes = list(map(model._mode, listed(predict)))
     return _report(model._native.ranking(tensor(test)._native, filters, modes))
 
 
@@ -66,10 +66,10 @@ def clusters(source: Vectors | Model, file: Path, **options: Any) -> Report:
 
 
 def associations(
-    source: Vectors | Model, file: Path, min_frequency: float = 50, seed: int = 0
+    source: Vectors | Model, file: Path, min_word_count: float = 50, seed: int = 0
 ) -> Report:
     """How well cosines tell first, hapax and random free associates apart."""
-    return _report(_vectors(source).associations(file, min_frequency, seed))
+    return _report(_vectors(source).associations(file, min_word_count, seed))
 
 
 def mwe(

@@ -22,7 +22,7 @@ pub struct Options {
 
 impl Options {
     pub fn fit(&self, init: Option<polyad::Model>) -> polyad::Result<Fit> {
-        let fit = self.run.apply(self.model.fit_from(init)?);
+        let fit = self.run.apply(self.model.fit(init)?);
         let device = self.device.for_fit(&fit).named(None)?;
         Ok(fit.device(device))
     }

@@ -152,7 +152,7 @@ impl Senses {
                     &inventory,
                     &WordNet::read(path, WordClass::Noun)?,
                     &thresholds,
-                    0
+                    options.seed
                 )?));
             }
             let members = |word, sense| {

@@ -63,6 +63,16 @@ def test_frames_are_read_as_files_are(tmp_path):
             assert np.array_equal(found.values, expected.values)
 
 
+def test_options_mean_what_they_say(tmp_path):
+    numbered = pd.DataFrame([["a", "b", "c"], ["d", "e", "f"]])
+    assert polyad.tensor(numbered, modes=[0, 1]).labels == [["a", "d"], ["b", "e"]]
+    (tmp_path / "a.tsv").write_text("word\tcontext\na\tb\n")
+    for answer, entries in (("no", 2), (False, 2), ("yes", 1), (True, 1)):
+        assert polyad.tensor(tmp_path / "a.tsv", header=answer).nonzeros == entries
+    with pytest.raises(ValueError, match="no option but"):
+        polyad.interleave([numbered[[0, 1]]] * 3, weight="pmi")
+
+
 def test_a_model_answers(frames):
     assert frames.score("eat", None, "bone").probability == pytest.approx(8 / 12, abs=1e-4)
     values = frames.score([("eat", "dog", "bone"), ("eat", "cow", "_")]).value
@@ -78,6 +88,8 @@ def test_unlabelled_rows_count_from_zero():
     assert model.score(1, 1).value == pytest.approx(5)
     assert model.complete(0, None)[0] == (0, pytest.approx(1))
     assert model.frames()[0]["mode1"] == [(1, pytest.approx(1))]
+    found = polyad.expressions([[5, 0], [0, 1]], [[0, 1]])
+    assert [(own["verb"], own["noun"]) for own in found] == [(0, 0)]
 
 
 @pytest.mark.parametrize("kind", ["ntf", "tucker"])
@@ -142,7 +154,7 @@ def test_counting_tuning_and_evaluations_are_reachable(tmp_path):
     assert tuning.model.rank == tuning.best["rank"] and len(tuning.trials) == 2
     table = polyad.eval.pseudo(triples, 2, folds=2, methods=["frequency", "kl"], iterations=10)
     assert [result["method"] for result in table["results"]] == ["frequency", "kl"]
-    assert polyad.eval.ranking(tuning.model, triples, slots="object")["coverage"] == 1
+    assert polyad.eval.ranking(tuning.model, triples, predict="object")["coverage"] == 1
 
     pairs = triples.select("verb", "object")
     nouns = polyad.Vectors(pairs, "object", "pmi")

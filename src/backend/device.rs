@@ -75,7 +75,8 @@ impl Device {
     pub fn named_for_process(name: &str, options: GpuOptions, local_rank: usize) -> Result<Self> {
         let mut cards: Vec<DeviceInfo> =
             adapters().into_iter().filter(|info| info.kind == DeviceKind::Gpu).collect();
-        // A card may be listed once for each graphics interface, and those of one stand together.
+        // A card may be listed once for each graphics interface, and one in the processor would hold the
+        // others up. The details begin with both, and adapters that share them stand together.
         let interface = |info: &DeviceInfo| info.details.split(',').next().map(str::to_owned);
         let first = cards.first().and_then(interface);
         cards.truncate(cards.iter().take_while(|info| interface(info) == first).count());
@@ -83,6 +84,13 @@ impl Device {
             "auto" | "gpu" if !cards.is_empty() => Self::open(local_rank % cards.len(), options),
             _ => Self::named(name, options),
         }
+    }
+
+    /// The device for one of several backends that live at once, with that one's part of the budget.
+    pub(crate) fn divided(&self, parts: usize) -> Self {
+        let Choice::Gpu(context, options) = &self.0 else { return self.clone() };
+        let memory = Some(options.memory.unwrap_or(context.memory) / parts as u64);
+        Self(Choice::Gpu(context.clone(), GpuOptions { memory, ..*options }))
     }
 
     /// A process's range of rows must begin at a multiple of this, where a binding can.

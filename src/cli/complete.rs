@@ -14,7 +14,7 @@ use super::shared::merged;
 #[command(after_help = "Examples:
   polyad complete svo.safetensors eat dog _
   polyad complete svo.safetensors drink _ _ --by association
-  polyad complete svo.safetensors pass Congress _ --unseen svo.tsv.gz")]
+  polyad complete svo.safetensors pass Congress _ --known svo.tsv.gz")]
 pub struct Args {
     /// A file written by `polyad fit`
     model: PathBuf,
@@ -27,9 +27,9 @@ pub struct Args {
     /// What to rank by
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     by: ScoreBy,
-    /// Leave out the tuples of this file, such as the training data
-    #[arg(long, alias = "exclude", value_name = "INPUT")]
-    unseen: Vec<PathBuf>,
+    /// Leave out the tuples of these files, such as the training data
+    #[arg(long, num_args = 1.., value_name = "INPUT")]
+    known: Vec<PathBuf>,
     #[command(flatten)]
     options: ReadOptions,
 }
@@ -37,16 +37,16 @@ pub struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let (model, tuple) = (Model::load(&self.model)?, score::slots(&self.tuple));
-        let seen = (!self.unseen.is_empty()).then(|| self.options.read(&self.unseen)).transpose()?;
+        let seen = (!self.known.is_empty()).then(|| self.options.read(&self.known)).transpose()?;
         let mut open: Vec<usize> = (0..tuple.len()).filter(|&mode| tuple[mode].is_none()).collect();
         // With none, the library says what is wrong.
         open.resize(open.len().max(1), 0);
         let fillers = |&mode: &usize| {
             let how = Completion { mode: Some(mode), by: self.by, seen: seen.as_ref().map(|read| &read.0) };
-            let fillers = model.complete_with(&tuple, how)?.take(self.top).collect();
+            let fillers: Vec<_> = model.complete_with(&tuple, how)?.take(self.top).collect();
             Ok((model.modes()[mode].name(), fillers))
         };
-        let slots: Vec<(&str, Vec<(Cow<str>, Score)>)> = open.iter().map(fillers).collect::<Result<_>>()?;
+        let slots = open.iter().map(fillers).collect::<Result<Vec<_>>>()?;
         console.result(
             || {
                 let results =

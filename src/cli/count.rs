@@ -32,14 +32,22 @@ pub struct Args {
 impl Args {
     pub fn run(mut self, console: &Console) -> Result<()> {
         let output = &self.output.output;
+        self.count.check_output(&self.corpus, output)?;
         let format = match self.count.context {
             Context::Interleaved if shared::is_standard_output(output) => {
                 return Err(Usage("three matrices need a folder, so name one with -o".into()).into());
             }
             Context::Interleaved => {
+                let format = self.output.to.unwrap_or(TensorFormat::Tsv);
+                if !matches!(format, TensorFormat::Tsv | TensorFormat::Csv | TensorFormat::Polyad) {
+                    return Err(Usage(
+                        "the matrices are joined by their labels, so pass --to tsv, csv or polyad".into(),
+                    )
+                    .into());
+                }
                 std::fs::create_dir_all(output)
                     .map_err(|error| anyhow::anyhow!("{}: {error}", output.display()))?;
-                self.output.to.unwrap_or(TensorFormat::Tsv)
+                format
             }
             _ => self.output.check(&self.corpus, console)?,
         };

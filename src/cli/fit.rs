@@ -55,7 +55,7 @@ impl Args {
         let (is_first, silent) =
             (place.as_ref().is_none_or(|place| place.group.rank() == 0), Console::new(false, true));
         let console = if is_first { console } else { &silent };
-        let fit = self.run.apply(self.model.fit()?);
+        let fit = self.run.apply(self.model.fit(None)?);
         fit.check()?;
         let checkpoints = self.checkpoints(console)?;
         let began = Instant::now();

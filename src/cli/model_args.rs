@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use polyad::{Cuts, Fit, Kind, Loss, Model, Precision, Solver, Tensor, Weighting};
+use polyad::{Cuts, Fit, Kind, Loss, Model, Precision, Result, Solver, Tensor, Weighting};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The model")]
@@ -27,22 +26,18 @@ pub struct ModelArgs {
 }
 
 impl ModelArgs {
-    pub fn fit(&self) -> Result<Fit> {
+    /// A start that is in memory takes the place of --init.
+    pub fn fit(&self, init: Option<Model>) -> Result<Fit> {
         // A start may be anything, such as a model edited in NumPy. A fixed factor is kept for good.
         let load =
             |path: &PathBuf| if self.fix.is_empty() { Model::load_edited(path) } else { Model::load(path) };
-        Ok(self.fit_from(self.init.as_ref().map(load).transpose()?)?)
-    }
-
-    /// With a start that is in memory, in the place of --init.
-    pub fn fit_from(&self, init: Option<Model>) -> polyad::Result<Fit> {
+        let init = init.map(Ok).or_else(|| self.init.as_ref().map(load)).transpose()?;
         let mut fit = self.method.fit(init.as_ref());
         if !self.rank.is_empty() {
             fit = fit.ranks(&self.rank);
         }
         if let Some(init) = init {
-            let mut fixed =
-                self.fix.iter().map(|mode| init.find_mode(mode)).collect::<polyad::Result<Vec<_>>>()?;
+            let mut fixed = self.fix.iter().map(|mode| init.find_mode(mode)).collect::<Result<Vec<_>>>()?;
             fixed.sort_unstable();
             fixed.dedup();
             fit = fit.init(init).fixed(fixed);
@@ -117,7 +112,7 @@ pub struct Treatment {
 }
 
 impl Treatment {
-    pub fn apply(&self, tensor: &Tensor) -> polyad::Result<Tensor> {
+    pub fn apply(&self, tensor: &Tensor) -> Result<Tensor> {
         tensor.cut(&self.cuts)?.weighted(self.weight.unwrap_or_default())
     }
 }

@@ -15,8 +15,8 @@ use super::shared::{self, Input};
 /// nouns most like that one.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  polyad mwe verb-object.tsv.gz --clusters clusters.tsv
-  polyad mwe verb-preposition.tsv.gz --clusters clusters.tsv --thresholds 0.1,0.8 -o found.tsv")]
+  polyad mwe verb-object.tsv.gz --noun-clusters clusters.tsv
+  polyad mwe verb-preposition.tsv.gz --noun-clusters clusters.tsv --thresholds 0.1,0.8 -o found.tsv")]
 pub struct Args {
     /// What to rank by
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
@@ -43,7 +43,7 @@ pub struct Candidates {
     #[arg(value_name = "INPUT")]
     pairs: PathBuf,
     /// A table of nouns and their clusters, as from `polyad cluster` [default: cluster them by these verbs]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long = "noun-clusters", value_name = "FILE")]
     clusters: Option<PathBuf>,
     /// The least count of a candidate. Rarer pairs still count towards the preferences
     #[arg(long, default_value_t = 3.0, value_name = "COUNT")]

@@ -47,6 +47,12 @@ impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let model = Model::load(&self.model)?;
         if self.tuples.len() > 1 {
+            if !shared::is_standard_output(&self.output) {
+                return Err(super::Usage(
+                    "-o writes the scores of one table, but several words were given".into(),
+                )
+                .into());
+            }
             let score = model.score(&slots(&self.tuples))?;
             let result = || shared::merged([json!({ "tuple": self.tuples, "unknown": [] }), json!(score)]);
             return console

@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = None)]
     method: SenseMethod,
     /// Only print the nouns' neighbours with these dimensions switched off, as `polyad show` numbers them
-    #[arg(long, value_delimiter = ',', value_name = "N", requires = "nouns", help_heading = None)]
+    #[arg(long, value_delimiter = ',', value_name = "N", requires = "nouns", conflicts_with = "output", help_heading = None)]
     subtract: Vec<usize>,
     /// The table of all nouns' senses; - is standard output
     #[arg(long, short, help_heading = None)]
@@ -43,9 +43,6 @@ pub struct Space {
     /// The most iterations of the factorization
     #[arg(long, default_value_t = 200, value_name = "N", conflicts_with = "load")]
     iterations: usize,
-    /// Chooses the starts
-    #[arg(long, default_value_t, value_name = "N")]
-    pub seed: u64,
     /// Write the dimensions as a model, which `polyad show` and `polyad report` take too
     #[arg(long, value_name = "MODEL", conflicts_with = "load")]
     save: Option<PathBuf>,
@@ -53,19 +50,33 @@ pub struct Space {
     #[arg(long, value_name = "MODEL")]
     load: Option<PathBuf>,
     #[command(flatten)]
-    options: SenseOptions,
+    pub options: SenseOptions,
     #[command(flatten)]
     device: DeviceArgs,
 }
 
+const MATRICES: [&str; 3] = ["noun-dependency", "noun-word", "dependency-word"];
+
+fn is_named(path: &Path, name: &str) -> bool {
+    path.file_name().is_some_and(|own| own.to_string_lossy().starts_with(&format!("{name}.")))
+}
+
 impl Space {
-    fn matrix(&self, name: &str, console: &Console) -> Result<Tensor> {
-        let is_it = |path: &Path| {
-            path.file_name().is_some_and(|own| own.to_string_lossy().starts_with(&format!("{name}.")))
-        };
+    fn files(&self) -> Result<Vec<PathBuf>> {
         let files = self.matrices.read_dir().with_context(|| self.matrices.display().to_string())?;
-        let paths: Vec<PathBuf> =
-            files.flatten().map(|file| file.path()).filter(|path| is_it(path)).collect();
+        Ok(files.flatten().map(|file| file.path()).collect())
+    }
+
+    /// The files that an output must not replace.
+    fn inputs(&self) -> Result<Vec<PathBuf>> {
+        let matrices =
+            self.files()?.into_iter().filter(|path| MATRICES.iter().any(|name| is_named(path, name)));
+        Ok(matrices.chain(self.load.clone()).collect())
+    }
+
+    fn matrix(&self, at: usize, console: &Console) -> Result<Tensor> {
+        let name = MATRICES[at];
+        let paths: Vec<PathBuf> = self.files()?.into_iter().filter(|path| is_named(path, name)).collect();
         anyhow::ensure!(
             paths.len() == 1,
             "{}: there must be one table named {name}, such as {name}.tsv, but there are {}",
@@ -77,8 +88,8 @@ impl Space {
 
     /// The space, and its number of dimensions. An unknown noun fails before the work.
     pub fn build(&self, nouns: &[String], console: &Console) -> Result<(SenseSpace, usize)> {
-        self.save.iter().try_for_each(|path| shared::check_model_output(path, &[]))?;
-        let counts = self.matrix("noun-dependency", console)?;
+        self.save.iter().try_for_each(|path| shared::check_model_output(path, &self.inputs()?))?;
+        let counts = self.matrix(0, console)?;
         let known = polyad::semantics::Vectors::of_tensor(&counts, 0, polyad::Weighting::None)?;
         nouns.iter().try_for_each(|noun| known.find(noun).map(drop))?;
         let model = self
@@ -92,11 +103,10 @@ impl Space {
     fn factorize(&self, counts: &Tensor, console: &Console) -> Result<Model> {
         let fit = Fit::ntf(self.rank)
             .iterations(self.iterations)
-            .seed(self.seed)
+            .seed(self.options.seed)
             .device(self.device.open(console)?);
         fit.check()?;
-        let matrices =
-            [counts, &self.matrix("noun-word", console)?, &self.matrix("dependency-word", console)?];
+        let matrices = [counts, &self.matrix(1, console)?, &self.matrix(2, console)?];
         let bar = console.busy("preparing");
         Ok(fit.interleave(matrices, |progress| super::fit::show_progress(&bar, progress, 1))?)
     }
@@ -107,15 +117,17 @@ impl Space {
         methods: &[SenseMethod],
         console: &Console,
     ) -> Result<Vec<Inventory>> {
-        let (_busy, mut options) = (console.busy("clustering"), self.options.clone());
-        options.seed = self.seed;
-        Ok(space.inventories(methods, &options)?)
+        let _busy = console.busy("clustering");
+        Ok(space.inventories(methods, &self.options)?)
     }
 }
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        self.output.iter().try_for_each(|output| shared::check_output(output, self.space.load.as_slice()))?;
+        self.output.iter().try_for_each(|output| shared::check_output(output, &self.space.inputs()?))?;
+        if self.output.is_some() && self.output == self.space.save {
+            return Err(super::Usage("--save and -o need two files".into()).into());
+        }
         let (space, rank) = self.space.build(&self.nouns, console)?;
         let nouns = space.nouns();
         let words = self.nouns.iter().map(|noun| nouns.find(noun)).collect::<polyad::Result<Vec<_>>>()?;

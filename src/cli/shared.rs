@@ -67,11 +67,18 @@ pub struct GpuArgs {
     /// The most to keep on the GPU, such as 2GiB. Entries that do not fit are streamed
     #[arg(long, value_name = "BYTES")]
     gpu_memory: Option<ByteSize>,
+    /// Use only WebGPU's default limits and no subgroups, if a driver fails `polyad verify` with more
+    #[arg(long)]
+    gpu_baseline: bool,
 }
 
 impl GpuArgs {
     fn options(&self) -> GpuOptions {
-        GpuOptions { memory: self.gpu_memory.map(|size| size.0), ..GpuOptions::default() }
+        GpuOptions {
+            memory: self.gpu_memory.map(|size| size.0),
+            baseline: self.gpu_baseline,
+            ..GpuOptions::default()
+        }
     }
 
     pub fn open(&self, name: &str, console: &Console) -> Result<Device> {

@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, help_heading = None)]
     all: bool,
     /// The neighbours of each word
-    #[arg(long, short = 'k', default_value_t = 10, value_name = "N", help_heading = None)]
+    #[arg(long, default_value_t = 10, value_name = "N", help_heading = None)]
     top: usize,
     /// How vectors are compared
     #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = None)]

@@ -28,7 +28,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        let fit = self.model.fit()?.iterations(self.iterations);
+        let fit = self.model.fit(None)?.iterations(self.iterations);
         fit.check()?;
         let (tensor, device) = self.input.read_and_open(&self.device, console)?;
         let busy = console.busy("verifying");

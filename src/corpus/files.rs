@@ -15,6 +15,7 @@ use super::plain::{Page, Splitter};
 use super::transcript::{Scribe, folded};
 use super::units::Units;
 use super::{CountProgress, conllu, plain};
+use crate::io::output::folder_of;
 use crate::io::source::{Source, Text, display_name, for_each_line};
 use crate::{Error, Result};
 
@@ -60,6 +61,26 @@ pub(super) fn list(paths: &[impl AsRef<Path>]) -> Result<Vec<CorpusFile>> {
         files.extend(found.into_iter().map(|path| CorpusFile { bytes: bytes(&path), path }));
     }
     Ok(files)
+}
+
+impl Count {
+    /// Refuses an output that would replace a part of the corpus, or be read as one the next time.
+    pub fn check_output(&self, corpus: &[impl AsRef<Path>], output: &Path) -> Result<()> {
+        let in_its_folder = || Some(folder_of(output).canonicalize().ok()?.join(output.file_name()?));
+        let target = output.canonicalize().ok().or_else(in_its_folder);
+        let Some(target) = target.filter(|_| output != Path::new("-")) else { return Ok(()) };
+        for path in corpus.iter().map(AsRef::as_ref).chain(self.stop_list.as_deref()) {
+            if path.canonicalize().is_ok_and(|path| target.starts_with(path))
+                && (path.is_file()
+                    || is_named_conllu(&target)
+                    || !list(&[path])?.iter().any(|file| is_named_conllu(&file.path)))
+            {
+                let cause = format!("{} would be part of the input {}", output.display(), path.display());
+                return Err(Error::options(cause).with_help("write the counts elsewhere"));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The words of a stop list: one or more on a line, between spaces, commas or semicolons.
@@ -158,6 +179,7 @@ impl Reading<'_> {
                         Ok(())
                     })?;
                 } else {
+                    units.resume_line(line, number);
                     splitter.read(chunk, line, page, &mut units, scribe);
                     units.finish(
                         || line + memchr::memchr_iter(newline, chunk.as_bytes()).count() as u64,

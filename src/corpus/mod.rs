@@ -117,8 +117,8 @@ impl Count {
             .collect();
         let tensors =
             match modes.iter().map(|modes| key_bits(modes).iter().sum()).max().unwrap_or(0) {
-                ..=u64::BITS => self.tally::<u64>(&corpus, &modes, &folder, &watch),
-                ..=u128::BITS => self.tally::<u128>(&corpus, &modes, &folder, &watch),
+                ..=64 => self.tally::<u64>(&corpus, &modes, &folder, &watch),
+                65..=128 => self.tally::<u128>(&corpus, &modes, &folder, &watch),
                 _ => Err(Error::too_large("the modes' lengths multiply to more than 2^128")
                     .with_help("pass --keep")),
             };

@@ -10,11 +10,21 @@ pub(super) struct Units<'a> {
     file: Option<&'a str>,
     is_unit_over: bool,
     is_sentence_over: bool,
+    /// The line on which the last unit began, and its number among that line's.
+    last: (u64, u64),
 }
 
 impl<'a> Units<'a> {
     pub fn new(unit: Unit, file: Option<&'a str>, is_first_chunk: bool) -> Self {
-        Self { unit, file, is_unit_over: is_first_chunk, is_sentence_over: is_first_chunk }
+        Self { unit, file, is_unit_over: is_first_chunk, is_sentence_over: is_first_chunk, last: (0, 0) }
+    }
+
+    /// A chunk of plain text begins within a line, whose earlier sentences it does not know. So its own
+    /// get numbers that no other chunk's can have.
+    pub fn resume_line(&mut self, line: u64, chunk: usize) {
+        if chunk > 0 && self.unit == Unit::Sentence {
+            self.last = (line, 1_000_000_000 * chunk as u64);
+        }
     }
 
     /// Ends a unit of this size, and so all smaller ones.
@@ -49,10 +59,12 @@ impl<'a> Units<'a> {
     fn begin(&mut self, line: u64, name: Option<&str>, scribe: &mut Scribe) {
         scribe.push_break();
         if let Some(file) = self.file {
+            self.last = (line, if line == self.last.0 { self.last.1 + 1 } else { 1 });
             let label = match name {
                 Some(name) if self.unit == Unit::Document => format!("{file}:{name}"),
                 None if self.unit == Unit::Document => file.to_owned(),
                 _ if self.unit == Unit::File => file.to_owned(),
+                _ if self.last.1 > 1 => format!("{file}:{line}:{}", self.last.1),
                 _ => format!("{file}:{line}"),
             };
             let id = scribe.label(&label);

@@ -135,7 +135,8 @@ impl Neighbourhood {
         let information = wordnet
             .information((0..vectors.len()).map(|word| (vectors.label(word), vectors.frequency(word))));
         let (lists, mut results) = (self.lists(&words, ks.iter().copied().max().unwrap_or(1))?, Vec::new());
-        let measures: [(_, &(dyn Fn(&str, &str) -> Option<f64> + Sync)); 2] = [
+        type Similarity<'a> = &'a (dyn Fn(&str, &str) -> Option<f64> + Sync);
+        let measures: [(_, Similarity); 2] = [
             ("wu-palmer", &|a, b| wordnet.wu_palmer(a, b)),
             ("lin", &|a, b| wordnet.lin(a, b, &information)),
         ];

@@ -1,7 +1,7 @@
 //! Writes files so that an existing one is replaced whole or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -22,7 +22,7 @@ fn cannot_write(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::io(format!("cannot write it: {cause}")).in_file(path)
 }
 
-pub(super) fn folder_of(path: &Path) -> &Path {
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -96,6 +96,9 @@ impl Outputs {
     pub fn write(&mut self, path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         let written = || -> Result<_> {
             match Target::of(path)? {
+                Target::Stream if path == Path::new("-") && io::stdout().is_terminal() => {
+                    pack(path, Inert(io::stdout().lock()), write).map(|()| None)
+                }
                 Target::Stream if path == Path::new("-") => {
                     pack(path, io::stdout().lock(), write).map(|()| None)
                 }
@@ -123,6 +126,23 @@ impl Outputs {
             Ok(path)
         };
         self.0.into_iter().map(rename).collect()
+    }
+}
+
+/// Spells out control characters, so that no label steers a terminal.
+struct Inert<W>(W);
+
+impl<W: Write> Write for Inert<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let steers = |byte: &u8| byte.is_ascii_control() && !b"\t\n".contains(byte);
+        match bytes.iter().position(steers) {
+            Some(0) => write!(self.0, "{}", bytes[0].escape_ascii()).map(|()| 1),
+            first => self.0.write(&bytes[..first.unwrap_or(bytes.len())]),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 

@@ -1,22 +1,29 @@
 //! Parquet, read as a labelled table. Threads take row groups in turn.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use parquet::basic::ConvertedType;
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::{ByteArray, DataType};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::record::{Field, Row};
+use parquet::record::Field;
+use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
 use super::collect::Collector;
 use super::columns::Columns;
 use super::number::Numbers;
 use super::source::Source;
+use super::text::Shortest;
 use super::{Decimal, ReadOptions};
 use crate::{Error, Result};
 
-const SAMPLE_ROWS: usize = 5000;
+/// The rows that are decoded at a time. The first batch is the sample.
+const BATCH_ROWS: usize = 5000;
 
 impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
@@ -35,9 +42,13 @@ fn read_table(bytes: bytes::Bytes, options: &ReadOptions, collector: &mut Collec
     let file = SerializedFileReader::new(bytes)?;
     let fields = file.metadata().file_metadata().schema().get_fields();
     let names: Vec<Cow<str>> = fields.iter().map(|field| field.name().trim().into()).collect();
-    let sample = file.get_row_iter(None)?.take(SAMPLE_ROWS).collect::<Result<Vec<Row>, _>>()?;
-    let sample: Vec<Vec<Cow<str>>> = sample.iter().map(|row| cells(row).collect()).collect();
-    let sample: Vec<&[Cow<str>]> = sample.iter().map(Vec::as_slice).collect();
+    let mut sample: Vec<Cow<str>> = Vec::new();
+    for group in 0..file.num_row_groups() {
+        if sample.len() < BATCH_ROWS * names.len() {
+            sample.extend(Group::new(&file, group)?.next()?.into_iter().map(|cell| cell.into_owned().into()));
+        }
+    }
+    let sample: Vec<&[Cow<str>]> = sample.chunks(names.len()).collect();
     let style = Numbers { decimal: options.decimal.or(Some(Decimal::Point)), points_may_group: false };
     let columns = Columns::choose(Some(&names), &sample, names.len(), options, style, None)?;
     let how = format!("Parquet; {}", columns.describe());
@@ -48,11 +59,15 @@ fn read_table(bytes: bytes::Bytes, options: &ReadOptions, collector: &mut Collec
             for group in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
                 .take_while(|&group| group < groups.len())
             {
-                let first_row = groups[..group]
+                let mut number = groups[..group]
                     .iter()
                     .fold(1u64, |rows, group| rows.saturating_add(group.num_rows() as u64));
-                for (row, number) in file.get_row_group(group)?.get_row_iter(None)?.zip(first_row..) {
-                    worker.push(columns, &cells(&row?).collect::<Vec<_>>(), || number)?;
+                let mut group = Group::new(&file, group)?;
+                while group.rows_left > 0 {
+                    for row in group.next()?.chunks(names.len()) {
+                        worker.push(columns, row, || number)?;
+                        number += 1;
+                    }
                 }
             }
             Ok(())
@@ -61,16 +76,110 @@ fn read_table(bytes: bytes::Bytes, options: &ReadOptions, collector: &mut Collec
     Ok(how)
 }
 
-fn cells(row: &Row) -> impl Iterator<Item = Cow<'_, str>> {
-    row.get_column_iter().map(|(_, field)| match field {
-        Field::Null => "".into(),
-        Field::Str(text) => text.trim().into(),
-        Field::Bytes(bytes) => {
-            std::str::from_utf8(bytes.data()).map_or_else(|_| field.to_string().into(), Cow::from)
+/// A row group that is being read.
+struct Group {
+    /// A column of lists or structures has none, and so is empty.
+    columns: Vec<Option<(ColumnReader, ColumnDescPtr, Cells)>>,
+    rows_left: usize,
+}
+
+impl Group {
+    fn new(file: &dyn FileReader, group: usize) -> Result<Self> {
+        let (schema, group) = (file.metadata().file_metadata().schema_descr(), file.get_row_group(group)?);
+        let mut columns: Vec<_> = schema.root_schema().get_fields().iter().map(|_| None).collect();
+        for (leaf, kind) in schema.columns().iter().enumerate() {
+            if schema.get_column_root(leaf).is_primitive() && kind.max_rep_level() == 0 {
+                columns[schema.get_column_root_idx(leaf)] =
+                    Some((group.get_column_reader(leaf)?, kind.clone(), Cells::default()));
+            }
         }
-        // pandas turns whole numbers into floats, and ids must not become 7.0.
-        Field::Double(number) => number.to_string().into(),
-        Field::Float(number) => f64::from(*number).to_string().into(),
-        other => other.to_string().into(),
-    })
+        if columns.iter().all(Option::is_none) {
+            return Err(Error::data("no column holds plain words or numbers"));
+        }
+        Ok(Self { columns, rows_left: group.metadata().num_rows() as usize })
+    }
+
+    /// The cells of the next batch, row by row.
+    fn next(&mut self) -> Result<Vec<Cow<'_, str>>> {
+        let (rows, width) = (self.rows_left.min(BATCH_ROWS), self.columns.len());
+        self.rows_left -= rows;
+        let mut table = vec![Cow::from(""); rows * width];
+        for (at, column) in self.columns.iter_mut().enumerate() {
+            let Some((reader, kind, cells)) = column else { continue };
+            cells.read(reader, kind, rows)?;
+            for (row, ends) in table.chunks_mut(width).zip(cells.ends.windows(2)) {
+                row[at] = cells.text[ends[0]..ends[1]].trim().into();
+            }
+        }
+        Ok(table)
+    }
+}
+
+/// One column of a batch, as text.
+#[derive(Default)]
+struct Cells {
+    text: String,
+    /// 0, and then each cell's end.
+    ends: Vec<usize>,
+}
+
+impl Cells {
+    fn read(&mut self, reader: &mut ColumnReader, kind: &ColumnDescPtr, rows: usize) -> Result<()> {
+        let bytes = |value: ByteArray, text: &mut String| match std::str::from_utf8(value.data()) {
+            Ok(label) if kind.converted_type() != ConvertedType::DECIMAL && kind.type_length() <= 0 => {
+                text.push_str(label);
+                Ok(())
+            }
+            _ => spell(Field::convert_byte_array(kind, value)?, text),
+        };
+        use ColumnReader::*;
+        match reader {
+            BoolColumnReader(own) => self.fill(own, rows, spell),
+            Int32ColumnReader(own) => {
+                self.fill(own, rows, |value, text| spell(Field::convert_int32(kind, value), text))
+            }
+            Int64ColumnReader(own) => {
+                self.fill(own, rows, |value, text| spell(Field::convert_int64(kind, value), text))
+            }
+            Int96ColumnReader(own) => {
+                self.fill(own, rows, |value, text| spell(Field::convert_int96(kind, value), text))
+            }
+            // pandas turns whole numbers into floats, and ids must not become 7.0.
+            FloatColumnReader(own) => {
+                self.fill(own, rows, |value, text| spell(Shortest(f64::from(value)), text))
+            }
+            DoubleColumnReader(own) => self.fill(own, rows, |value, text| spell(Shortest(value), text)),
+            ByteArrayColumnReader(own) => self.fill(own, rows, bytes),
+            FixedLenByteArrayColumnReader(own) => {
+                self.fill(own, rows, |value, text| bytes(value.into(), text))
+            }
+        }
+    }
+
+    fn fill<T: DataType>(
+        &mut self,
+        reader: &mut ColumnReaderImpl<T>,
+        rows: usize,
+        write: impl Fn(T::T, &mut String) -> Result<()>,
+    ) -> Result<()> {
+        let (mut levels, mut values) = (Vec::new(), Vec::new());
+        if reader.read_records(rows, Some(&mut levels), None, &mut values)?.0 != rows {
+            return Err(ParquetError::EOF("a column ends early".into()).into());
+        }
+        self.text.clear();
+        self.ends.splice(.., [0]);
+        let mut values = values.into_iter();
+        for row in 0..rows {
+            // A null has the level 0 and no value. A column that allows none has no levels.
+            if levels.get(row) != Some(&0) {
+                values.next().into_iter().try_for_each(|value| write(value, &mut self.text))?;
+            }
+            self.ends.push(self.text.len());
+        }
+        Ok(())
+    }
+}
+
+fn spell(value: impl std::fmt::Display, text: &mut String) -> Result<()> {
+    write!(text, "{value}").map_err(Error::data)
 }

@@ -53,10 +53,10 @@ impl Rows {
             .collect()
     }
 
-    /// Calls `visit` with the cells of some rows at a time, and with what finds a row's line.
+    /// Calls `visit` with the cells of some rows at a time, and with those rows' lines.
     pub fn for_each_batch(
         mut self,
-        mut visit: impl FnMut(&[Cow<str>], &dyn Fn(usize) -> u64) -> Result<()>,
+        mut visit: impl FnMut(&[Cow<str>], &mut dyn Iterator<Item = u64>) -> Result<()>,
     ) -> Result<()> {
         let (body, mut buffer) = (&self.body, Vec::new());
         let in_file = |error: Error| error.in_file(&self.path);
@@ -70,7 +70,11 @@ impl Rows {
                 Ok(())
             })
             .map_err(in_file)?;
-            visit(&cells, &|row| body.line_at(chunk, first_line, starts[row]))?;
+            let mut lines = starts.into_iter().scan((0, first_line), |(at, line), start| {
+                (*at, *line) = (start, body.line_at(&chunk[*at..], *line, start - *at));
+                Some(*line)
+            });
+            visit(&cells, &mut lines)?;
         }
         Ok(())
     }
@@ -101,19 +105,10 @@ impl Sheet {
             lines: Vec::new(),
             numbers: table.numbers,
         };
-        table.for_each_batch(|cells, line| {
-            // Counting the lines before every row would take quadratic time.
-            let (first, len) = (sheet.rows.len(), cells.len() / sheet.names.len());
-            sheet.rows.extend(
-                cells
-                    .chunks_exact(sheet.names.len())
-                    .map(|row| row.iter().map(|cell| cell.to_string()).collect()),
-            );
-            let is_even = len > 0 && line(len - 1) - line(0) == len as u64 - 1;
-            let start = if len > 0 { line(0) } else { 0 };
-            sheet.lines.extend(
-                (0..sheet.rows.len() - first).map(|row| if is_even { start + row as u64 } else { line(row) }),
-            );
+        table.for_each_batch(|cells, lines| {
+            let owned = |row: &[Cow<str>]| row.iter().map(|cell| cell.to_string()).collect();
+            sheet.rows.extend(cells.chunks_exact(sheet.names.len()).map(owned));
+            sheet.lines.extend(lines);
             Ok(())
         })?;
         Ok(sheet)

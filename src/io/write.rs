@@ -49,7 +49,7 @@ fn unpacked(path: &Path) -> PathBuf {
 
 impl Tensor {
     /// Writes the tensor, and gives the paths of the files. In a format of indices, the labels of
-    /// `x.tns` go to `x.labels.0.txt`, `x.labels.1.txt` and so on, one per line.
+    /// `x.tns` go to `x.tns.labels.0.txt`, `x.tns.labels.1.txt` and so on, one per line.
     pub fn write(&self, path: impl AsRef<Path>, format: TensorFormat) -> Result<Vec<PathBuf>> {
         let (path, mut outputs) = (path.as_ref(), Outputs::default());
         let shape = self.shape().iter().map(usize::to_string).collect::<Vec<_>>().join(" ");
@@ -80,7 +80,7 @@ impl Tensor {
                     "the labels need files beside the indices, so these cannot go to standard output",
                 ));
             }
-            outputs.write(&unpacked(path).with_extension(format!("labels.{at}.txt")), |file| {
+            outputs.write(&unpacked(path).with_added_extension(format!("labels.{at}.txt")), |file| {
                 write_label_file(mode, file)
             })?;
         }

@@ -2,6 +2,9 @@
 
 use super::vectors::{Cells, Row, dot, length};
 
+/// Words with their cosines to a centroid, falling.
+pub(super) type Ranked = Vec<(usize, f32)>;
+
 /// A sum of unit vectors, scaled to length 1.
 pub(super) struct Centroid {
     features: Vec<u32>,
@@ -30,9 +33,8 @@ impl Centroid {
         (&self.features, &self.values)
     }
 
-    /// The words with their cosines to the centroid, falling.
-    pub fn rank(&self, unit: &Cells, words: &[usize]) -> Vec<(usize, f32)> {
-        let mut ranked: Vec<(usize, f32)> =
+    pub fn rank(&self, unit: &Cells, words: &[usize]) -> Ranked {
+        let mut ranked: Ranked =
             words.iter().map(|&word| (word, self.dot(unit.row(word)).min(1.0))).collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
         ranked

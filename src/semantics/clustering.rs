@@ -6,7 +6,7 @@ use std::path::Path;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::centroids::Centroid;
+use super::centroids::{Centroid, Ranked};
 use super::kmeans::{bisect, kmeans};
 use super::vectors::{Cells, Vectors};
 use crate::io::output::{Outputs, write_lines};
@@ -49,7 +49,7 @@ pub struct Clustering {
 impl Clusterer {
     /// Puts each word in one of `count` clusters.
     pub fn run(&self, vectors: &Vectors, count: usize) -> Result<Clustering> {
-        let labelled = |(words, _): (Vec<(usize, f32)>, _)| {
+        let labelled = |(words, _): (Ranked, _)| {
             words.into_iter().map(|(word, cosine)| (vectors.label(word).into_owned(), cosine)).collect()
         };
         Ok(Clustering {
@@ -57,9 +57,11 @@ impl Clusterer {
         })
     }
 
-    pub(super) fn find(&self, unit: &Cells, count: usize) -> Result<Vec<(Vec<(usize, f32)>, Centroid)>> {
+    pub(super) fn find(&self, unit: &Cells, count: usize) -> Result<Vec<(Ranked, Centroid)>> {
         if !(1..=unit.len()).contains(&count) {
             return Err(Error::options(format!("{} words cannot make {count} clusters", unit.len())));
+        } else if self.restarts == Some(0) {
+            return Err(Error::options("--restarts must be 1 or more"));
         }
         let find = if self.method == ClusterMethod::Kmeans { kmeans } else { bisect };
         let mut members = vec![Vec::new(); count];

@@ -27,7 +27,9 @@ pub(super) struct Thresholds {
     pub sense: f32,
 }
 
-pub(super) fn committees(unit: &Cells) -> Result<(Vec<(Vec<usize>, Centroid)>, Thresholds)> {
+type Committee = (Vec<usize>, Centroid);
+
+pub(super) fn committees(unit: &Cells) -> Result<(Vec<Committee>, Thresholds)> {
     let mut residues: Vec<usize> = (0..unit.len()).collect();
     let neighbours = Search::new(unit, Measure::Cosine, true)?.nearest(&residues, NEIGHBOURS);
     let mut nearest: Vec<f32> =

@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, Axis};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::centroids::Centroid;
+use super::centroids::{Centroid, Ranked};
 use super::clustering::{ClusterMethod, Clusterer};
 use super::committees::committees;
 use super::postings::Postings;
@@ -44,8 +44,8 @@ pub struct SenseOptions {
     /// A dimension is subtracted if it explains more than this share of a cluster
     #[arg(long, default_value_t = Self::default().salience, value_name = "SHARE")]
     pub salience: f32,
-    /// Chooses the start of k-means.
-    #[arg(skip)]
+    /// Chooses the starts
+    #[arg(long, default_value_t, value_name = "N")]
     pub seed: u64,
 }
 
@@ -128,7 +128,7 @@ struct Clusters {
 }
 
 impl Clusters {
-    fn new(width: usize, found: impl Iterator<Item = (Vec<(usize, f32)>, Centroid)>) -> Self {
+    fn new(width: usize, found: impl Iterator<Item = (Ranked, Centroid)>) -> Self {
         let (members, centroids): (_, Vec<Centroid>) = found
             .map(|(ranked, centroid)| (ranked.iter().map(|member| member.0).collect::<Vec<_>>(), centroid))
             .unzip();

@@ -147,6 +147,9 @@ impl Vectors {
                 rows.push(row);
             }
         }
+        if rows.is_empty() {
+            return Err(Error::data("the model is all zeros, so no word has a vector"));
+        }
         Ok(Self { mode: own.clone(), frequencies: model.frequencies(mode).into(), rows, cells })
     }
 

@@ -9,6 +9,7 @@ use super::run::Record;
 use super::start;
 use crate::backend::{Device, Precision, Rule, Setup};
 use crate::io::output::Outputs;
+use crate::limits::MAX_RANK;
 use crate::model::{Model, Options, Solver, unfold, with_empty_rows, write_rows};
 use crate::tensor::{Mode, Problem, Tensor};
 use crate::{Error, Result};
@@ -91,9 +92,10 @@ impl Model {
             fixed,
             ..self.training().options.clone()
         };
-        options.check()?;
         options.check_data(problem.tensor)?;
-        let mut job = Job::new(&options, problem, device.clone(), None)?;
+        // An ensemble's rows may be longer than a shader's.
+        let device = if self.rank() > MAX_RANK && device.is_gpu() { Device::cpu() } else { device.clone() };
+        let mut job = Job::new(&options, problem, device, None)?;
         if options.smoothing > 0.0 {
             let prior =
                 options.smoothing * self.totals(mode).iter().filter(|&&total| total != 0.0).count() as f64;

@@ -154,10 +154,7 @@ impl<'a> Chain<'a> {
         self.history.push(loss);
     }
 
-    #[expect(
-        clippy::needless_range_loop,
-        reason = "iterator adapters are not always inlined, which would lose the vectors"
-    )]
+    /// By indices, since iterator adapters are not always inlined, which would lose the vectors.
     fn draw_all<const ORDER: usize>(&mut self, is_kept: bool) -> f64 {
         let Self { mixture, random, components, counts, kept, sizes, .. } = self;
         let (lines, Problem { tensor, modes, .. }) = (mixture.lines(), mixture.problem);

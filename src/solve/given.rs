@@ -4,15 +4,15 @@ use ndarray::{Array2, Axis};
 
 use super::fit::Fit;
 use crate::model::{Kind, Model, Norm, Stop, Training};
-use crate::tensor::indexed_modes;
+use crate::tensor::{Weighting, indexed_modes};
 use crate::{Error, Result};
 
 impl Fit {
     /// The sum of the outer products of these factors' columns, in their order, as a model with this
-    /// fit's options. It can [start](Fit::init) a fit, or [take new rows](Model::transform).
+    /// fit's options and no weighting. It can [start](Fit::init) a fit, or [take new rows](Model::transform).
     pub fn model_of(&self, mut factors: Vec<Array2<f32>>) -> Result<Model> {
         let modes = indexed_modes(&factors.iter().map(Array2::nrows).collect::<Vec<_>>())?;
-        let options = self.clone().ranks(&[factors[0].ncols()]).options;
+        let options = self.clone().ranks(&[factors[0].ncols()]).weight(Weighting::None).options;
         options.check()?;
         let least = if options.model == Kind::Ntf { 0.0 } else { f32::MIN };
         let is_sound = |factor: &Array2<f32>| {

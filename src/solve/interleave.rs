@@ -11,7 +11,7 @@ use super::run::{CHECK_EVERY, Yardstick};
 use super::start;
 use crate::backend::{Device, Pass, Projector, Rule, Setup};
 use crate::limits::ensure_memory;
-use crate::model::{Kind, Loss, Model, Options, Solver, Stop, Training};
+use crate::model::{Model, Options, Solver, Stop, Training};
 use crate::tensor::{Mode, Problem, Tensor};
 use crate::{Error, Result};
 
@@ -73,11 +73,11 @@ impl Fit {
     ) -> Result<Model> {
         let options = Options { solver: Solver::Mu, ..self.options.clone() };
         options.check()?;
-        if (options.model, options.loss) != (Kind::Ntf, Loss::Kl)
-            || matrices.iter().any(|matrix| matrix.order() != 2)
-        {
+        let Options { rank, iterations, tolerance, seed, .. } = self.options;
+        let plain = Fit::ntf(rank).iterations(iterations).tolerance(tolerance).seed(seed);
+        if self.options != plain.options || matrices.iter().any(|matrix| matrix.order() != 2) {
             return Err(Error::options(
-                "interleaving takes three matrices, and a non-negative model under KL",
+                "interleaving takes three matrices, and no option but rank, iterations, tolerance, seed and device",
             ));
         }
         matrices.iter().try_for_each(|matrix| options.check_data(matrix))?;
@@ -101,7 +101,7 @@ fn run(
     let mut backends: Vec<Box<dyn Projector>> = Vec::new();
     for (at, (problem, (_, free))) in problems.iter().zip(MATRICES).enumerate() {
         let setup = Setup { free: vec![free], ..Setup::plain(Rule::Kl, 2, options.rank) };
-        backends.push(device.backend(problem, &setup)?);
+        backends.push(device.divided(MATRICES.len()).backend(problem, &setup)?);
         backends[at].load(&start::random(problem, &setup, options.seed.wrapping_add(at as u64)))?;
     }
     let (mut history, mut gains, mut stop) = (Vec::new(), Vec::new(), Stop::IterationLimit);

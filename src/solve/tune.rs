@@ -98,6 +98,7 @@ impl Fit {
         }
         let (options, fit) = (&self.options, self.clone().cuts(Cuts::default()));
         let (training, test, coverage) = split(&tensor.cut(&options.cuts)?, search.share, options.seed)?;
+        let test = test.weighted(options.weight)?;
         let is_likelihood = options.loss == Loss::Kl && options.weight == Weighting::None;
         let score = |model: Model| match is_likelihood {
             true => {

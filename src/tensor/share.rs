@@ -62,7 +62,7 @@ pub(super) fn gather_repeats(
         let entries = batch.indices.chunks_exact(order).zip(&batch.values[..batch.len]).skip(done).take(most);
         for (index, &value) in entries {
             let part =
-                &mut parts[(u64::from(scatter(index.iter().copied())) * parts.len() as u64 >> 32) as usize];
+                &mut parts[((u64::from(scatter(index.iter().copied())) * parts.len() as u64) >> 32) as usize];
             part.extend(index.iter().chain(&bytemuck::cast::<f64, [u32; 2]>(value)));
         }
         done += most;

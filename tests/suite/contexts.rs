@@ -167,3 +167,28 @@ fn words_that_are_numbers_come_back_from_the_table() {
         assert_eq!(folder.json("stats counts.tsv")["shape"], written["shape"], "{context}");
     }
 }
+
+#[test]
+fn each_sentence_of_a_line_is_a_document() {
+    // The line spans several chunks.
+    let folder = Folder::new();
+    folder.write("a", "Dogs chase cats. ".repeat(200_000));
+    let counted = count_in(&folder, "--context document --by sentence").unwrap();
+    assert_eq!(counted.tensors[0].shape(), [3, 200_000]);
+}
+
+#[test]
+fn counts_never_become_part_of_their_corpus() {
+    let folder = Folder::new();
+    for name in ["books", "treebank"] {
+        std::fs::create_dir(folder.path(name)).unwrap();
+    }
+    folder.write("books/a.txt", "Dogs chase cats.");
+    folder.write("stop.txt", "the");
+    for output in ["books/a.txt", "books/new.tsv", "stop.txt"] {
+        let error = folder.fail(&format!("count books --context window --stop-list stop.txt -o {output}"), 2);
+        assert_mentions(&error, &["part of the input"]);
+    }
+    folder.write("treebank/a.conllu", "1\ta\ta\tX\t_\t_\t0\troot\t_\t_\n2\tb\tb\tX\t_\t_\t1\tdep\t_\t_\n");
+    folder.run("count treebank --context window -o treebank/new.tsv");
+}

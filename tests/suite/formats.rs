@@ -158,13 +158,15 @@ fn arrays_go_in_and_out() {
 
 #[test]
 fn models_of_format_version_1_open() {
-    for name in ["ntf", "parafac"] {
+    let pmi = |verb| f64::ln(14.0 / if verb == "eat" { 8.0 } else { 6.0 });
+    for name in ["ntf", "parafac", "svd", "tucker", "ensemble", "weighted"] {
         let model =
             Model::load(format!("{}/tests/fixtures/{name}-v1.safetensors", env!("CARGO_MANIFEST_DIR")))
                 .unwrap();
         for (verb, noun, count) in [("eat", "fish", 5.0), ("read", "paper", 2.0), ("eat", "book", 0.0)] {
             let index = [model.modes()[0].find(verb).unwrap(), model.modes()[1].find(noun).unwrap()];
-            assert_close(model.value(&index).unwrap(), count, 1e-2, name);
+            let expected = if name == "weighted" && count > 0.0 { pmi(verb) } else { count };
+            assert_close(model.value(&index).unwrap(), expected, 1e-2, name);
         }
     }
     assert_eq!(

@@ -279,3 +279,18 @@ fn tuning_finds_the_planted_rank() {
     let options = folder.json("show model")["options"].clone();
     assert_eq!((&options["rank"], &options["smoothing"]), (&best["rank"], &best["smoothing"]));
 }
+
+#[test]
+fn an_ensemble_above_the_limit_of_one_rank_takes_new_rows() {
+    let tensor = zipf(&[6, 7, 8], 300);
+    let model = Fit::ntf(350).ensemble(3).iterations(5).device(polyad::Device::cpu()).run(&tensor).unwrap();
+    for device in fast_devices() {
+        let rows = model.transform(&tensor, 0, &device).unwrap().rows;
+        // Under KL, each row comes to its own total.
+        let totals = rows.dot(&ndarray::aview1(model.weights()));
+        totals
+            .iter()
+            .zip(model.totals(0))
+            .for_each(|(&found, &total)| assert_close(found, total, 1e-3 * total, "a total"));
+    }
+}

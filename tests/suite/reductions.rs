@@ -45,7 +45,7 @@ fn the_worked_example_has_its_singular_values() {
 
 #[test]
 fn lanczos_finds_flat_steep_and_exhausted_spectra() {
-    let spectra: [(&str, fn(u32) -> f64); 3] = [
+    let spectra: [(_, fn(u32) -> _); 3] = [
         ("flat", |at| 2.0 - f64::from(at) / 600.0),
         ("steep", |at| 1e4 / f64::from(at + 1).powi(2)),
         ("equal", |_| 3.0),

@@ -95,7 +95,8 @@ fn every_measure_follows_its_formula_in_sparse_and_dense_search() {
 fn words_of_a_tensor_are_compared_as_matrices_also_in_a_tucker_model() {
     let tensor = zipf(&[5, 6, 7], 300);
     let model = Fit::tucker(&[4, 3, 3]).device(Device::cpu()).run(&tensor).unwrap();
-    let cells: [(Vectors, &dyn Fn(&[usize]) -> f64); 2] = [
+    type Cell<'a> = &'a dyn Fn(&[usize]) -> f64;
+    let cells: [(Vectors, Cell); 2] = [
         (Vectors::of_tensor(&tensor, 1, Weighting::None).unwrap(), &|index| tensor.get(index)),
         (Vectors::of_model(&model, 1).unwrap(), &|index| model.value(index).unwrap()),
     ];
@@ -403,7 +404,7 @@ fn the_commands_take_tables_and_models() {
     }
     assert_mentions(&folder.fail("similar model taek", 1), &["\"take\""]);
     assert_mentions(
-        &folder.run("mwe SHIPPED --modes verb,object --clusters clusters.tsv --word take --top 1"),
+        &folder.run("mwe SHIPPED --modes verb,object --noun-clusters clusters.tsv --word take --top 1"),
         &["take place"],
     );
     std::fs::create_dir(folder.path("matrices")).unwrap();
@@ -413,4 +414,8 @@ fn the_commands_take_tables_and_models() {
     let senses = folder.run("senses matrices bank --rank 5 --clusters 3 --save dimensions");
     assert_mentions(&senses, &["bank 1", "bank 2"]);
     assert_eq!(senses, folder.run("senses matrices bank --clusters 3 --load dimensions"));
+    for output in ["--save matrices/noun-word.tsv", "-o matrices/noun-word.tsv", "--save same -o same"] {
+        folder.fail(&format!("senses matrices {output}"), 2);
+    }
+    folder.fail("cluster model --restarts 0", 2);
 }

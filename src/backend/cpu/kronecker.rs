@@ -97,8 +97,8 @@ impl Kronecker<'_> {
                 right.copy_from_slice(gather(order - 2, quad[order - 2][lane]));
                 left[0] = f32::from_bits(quad[order - 1][lane]) * self.to_unit;
                 let mut len = 1;
-                for other in 0..order - 2 {
-                    let row = gather(other, quad[other][lane]);
+                for (other, rows) in quad[..order - 2].iter().enumerate() {
+                    let row = gather(other, rows[lane]);
                     for from in (0..len).rev() {
                         let times = left[from] * self.to_unit;
                         left[from * row.len()..]

@@ -25,6 +25,8 @@ pub struct GpuOptions {
 static ADAPTERS: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(|| {
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     descriptor.flags = wgpu::InstanceFlags::empty();
+    // A driver that overcommits would page, which is far slower than streaming.
+    descriptor.memory_budget_thresholds.for_resource_creation = Some(95);
     let descriptor = descriptor.with_env();
     let backends = descriptor.backends;
     let mut adapters = block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
@@ -48,11 +50,16 @@ fn describe(adapter: &wgpu::Adapter) -> DeviceInfo {
     let subgroups =
         subgroup_size(adapter).map_or("no subgroups".into(), |size| format!("subgroups of {size}"));
     let binding = bytesize::ByteSize(adapter.limits().max_storage_buffer_binding_size);
+    let built_in = if info.device_type == wgpu::DeviceType::IntegratedGpu { " (integrated)" } else { "" };
     let driver = [info.driver, info.driver_info].join(" ");
     DeviceInfo {
         name: info.name,
         kind: if is_software { DeviceKind::SoftwareGpu } else { DeviceKind::Gpu },
-        details: format!("{:?}, {}, {subgroups}, bindings of {binding}", info.backend, driver.trim()),
+        details: format!(
+            "{:?}{built_in}, {}, {subgroups}, bindings of {binding}",
+            info.backend,
+            driver.trim()
+        ),
     }
 }
 
@@ -82,7 +89,7 @@ pub struct Context {
     /// About how many bytes a submission may read, to end well before a desktop's watchdog.
     pub(super) work_limit: u64,
     /// The budget where none is given.
-    pub(super) memory: u64,
+    pub memory: u64,
     pipelines: Mutex<HashMap<String, Arc<OnceLock<Pipeline>>>>,
     failure: Arc<OnceLock<String>>,
 }
@@ -131,6 +138,7 @@ impl Context {
             min_binding_size: wgpu::BufferSize::new(size_of::<Params>() as u64),
         };
         let is_discrete = adapter.get_info().device_type == wgpu::DeviceType::DiscreteGpu;
+        let is_integrated = adapter.get_info().device_type == wgpu::DeviceType::IntegratedGpu;
         Ok(Self {
             info,
             params_layout: layout_of(&device, [params]),
@@ -138,8 +146,8 @@ impl Context {
             queue,
             subgroup_size,
             work_limit: if is_discrete { 1 << 35 } else { 1 << 32 },
-            // Metal shares the host's memory, and pages where other drivers refuse a buffer.
-            memory: if adapter.get_info().backend == wgpu::Backend::Metal {
+            // These share the host's memory, and page where other drivers refuse a buffer.
+            memory: if is_integrated || adapter.get_info().backend == wgpu::Backend::Metal {
                 machine_memory() / 2
             } else {
                 u64::MAX

@@ -202,7 +202,7 @@ mod tests {
 
     use super::*;
 
-    fn translate(source: &str) {
+    fn translate(source: &str, has_subgroups: bool) {
         let module = naga::front::wgsl::parse_str(source)
             .unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
         let capabilities = Capabilities::SUBGROUP;
@@ -216,8 +216,9 @@ mod tests {
                 .0
                 .contains("kernel void")
         );
-        let (mut text, options) =
-            (String::new(), hlsl::Options { shader_model: hlsl::ShaderModel::V6_0, ..Default::default() });
+        // DX12 has subgroups only with the newer compiler.
+        let shader_model = if has_subgroups { hlsl::ShaderModel::V6_0 } else { hlsl::ShaderModel::V5_1 };
+        let (mut text, options) = (String::new(), hlsl::Options { shader_model, ..Default::default() });
         hlsl::Writer::new(&mut text, &options, &Default::default()).write(&module, &info, None).unwrap();
         assert!(text.contains("numthreads"));
     }
@@ -225,20 +226,21 @@ mod tests {
     #[test]
     fn every_kernel_translates_for_vulkan_metal_and_dx12() {
         use Kernel::*;
-        for rule in [Rule::Kl, Rule::Multiplicative, Rule::Hals, Rule::LeastSquares] {
+        let rules = [Rule::Kl, Rule::Multiplicative, Rule::Hals, Rule::LeastSquares];
+        for (rule, is_plain) in rules.into_iter().flat_map(|rule| [(rule, false), (rule, true)]) {
             for (order, rank, subgroup_size) in
                 [(2, 1, None), (3, 50, Some(32)), (4, 300, None), (8, 1024, Some(64))]
             {
                 let setup = Setup {
-                    precision: Precision::Mixed,
-                    extrapolates: true,
+                    precision: if is_plain { Precision::F32 } else { Precision::Mixed },
+                    extrapolates: !is_plain,
                     ..Setup::plain(rule, order, rank)
                 };
                 let kernels = Kernels { order, setup, subgroup_size };
                 let passes = [(false, 1), (true, order - 1)].map(|(both, sources)| SparsePass {
-                    with_loss: both,
-                    from_mirror: both,
-                    is_slab: !both && rule == Rule::LeastSquares,
+                    with_loss: both && !is_plain,
+                    from_mirror: both && !is_plain,
+                    is_slab: both == is_plain && rule == Rule::LeastSquares,
                     sources,
                 });
                 let measures = [Term::Divergence, Term::Model, Term::Inner, Term::Penalty].map(Measure);
@@ -248,7 +250,7 @@ mod tests {
                         .chain(passes)
                         .chain(measures)
                 {
-                    translate(&kernels.source(kernel));
+                    translate(&kernels.source(kernel), subgroup_size.is_some());
                 }
             }
         }

@@ -35,8 +35,8 @@ pub struct Memory<'a> {
     pub used: u64,
     /// The most bytes in one buffer.
     pub binding: u64,
-    /// Whether the device refused a buffer that the budget allowed.
-    pub ran_out: bool,
+    /// The size of a buffer that the device refused, although the budget allowed it.
+    pub refused: Option<u64>,
     /// Where a test's device runs out.
     #[cfg(test)]
     pub capacity: u64,
@@ -49,7 +49,7 @@ impl<'a> Memory<'a> {
             budget: budget.unwrap_or(context.memory),
             used: 0,
             binding: context.binding_limit().min(binding.unwrap_or(u64::MAX)),
-            ran_out: false,
+            refused: None,
             #[cfg(test)]
             capacity: u64::MAX,
         }
@@ -67,7 +67,7 @@ impl<'a> Memory<'a> {
         #[cfg(test)]
         let buffer = buffer.filter(|_| self.used + bytes <= self.capacity);
         self.context.check()?;
-        self.ran_out = buffer.is_none();
+        self.refused = buffer.is_none().then_some(bytes);
         let buffer = buffer.ok_or_else(|| {
             let cause = format!(
                 "{} is out of memory at {}, before it holds the factors",

@@ -71,12 +71,11 @@ impl Gpu {
     ) -> Result<Self> {
         let mut first_error = None;
         loop {
-            match (Self::allocate(&mut memory, context, problem, setup), std::mem::take(&mut memory.ran_out))
-            {
-                (Err(error), true) => {
+            match (Self::allocate(&mut memory, context, problem, setup), memory.refused.take()) {
+                (Err(error), Some(refused)) => {
                     first_error.get_or_insert(error);
-                    // Leave the driver some room of its own.
-                    let held = memory.used.min(memory.budget);
+                    // Some of a large buffer may still fit. The driver needs some room of its own.
+                    let held = (memory.used + refused / 2).min(memory.budget);
                     (memory.budget, memory.used) = (held.saturating_sub((held / 8).clamp(1, 256 << 20)), 0);
                     // Dropped buffers are freed at the next poll.
                     context.wait(None)?;

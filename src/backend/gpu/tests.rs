@@ -49,6 +49,8 @@ fn a_device_that_runs_out_of_memory_streams() {
     let (streamed, shards) = cramped.entries.streamed();
     assert!(roomy.entries.streamed().0 == 0 && 0 < streamed && streamed < shards, "{streamed} of {shards}");
     assert_eq!(sums(&mut cramped).unwrap(), sums(&mut roomy).unwrap());
+    // Here not even the first shard fits.
+    assert_eq!(sums(&mut with_capacity(400_000).unwrap()).unwrap(), sums(&mut roomy).unwrap());
     assert_eq!(with_capacity(10_000).err().map(|error| error.kind()), Some(ErrorKind::TooLarge));
 }
 

@@ -14,7 +14,7 @@ use crate::cli::words::WordSource;
 pub struct Args {
     /// The least total of both words of a pair
     #[arg(long, default_value_t = 50.0, value_name = "COUNT")]
-    min_frequency: f64,
+    min_word_count: f64,
     /// Chooses the hapax and the random pairs
     #[arg(long, default_value_t, value_name = "N")]
     seed: u64,
@@ -27,7 +27,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let norms = Norms::read(&self.norms, self.source.options.encoding.as_deref())?;
-        let report = norms.judge(&self.source.vectors(None, console)?, self.min_frequency, self.seed)?;
+        let report = norms.judge(&self.source.vectors(None, console)?, self.min_word_count, self.seed)?;
         let row = |score: &str, result: &Discrimination| {
             let rule = if result.rule == ThresholdRule::Equal { "equal" } else { "growing" };
             let shares = result

@@ -10,7 +10,7 @@ use crate::cli::print::{self, Console};
 /// Precision, recall and F of fixed expressions, against a list of idioms
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  polyad eval mwe verb-preposition.tsv.gz idioms.txt --clusters clusters.tsv")]
+  polyad eval mwe verb-preposition.tsv.gz idioms.txt --noun-clusters clusters.tsv")]
 pub struct Args {
     /// Words of the idioms to pass over
     #[arg(long, value_delimiter = ',', default_value = FILLERS, value_name = "WORDS")]

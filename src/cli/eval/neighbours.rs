@@ -28,7 +28,7 @@ pub struct WordNetArgs {
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pos: WordClass,
     /// The numbers of neighbours to judge
-    #[arg(long, short = 'k', value_delimiter = ',', default_values_t = [1, 3, 5], value_name = "N")]
+    #[arg(long, value_delimiter = ',', default_values_t = [1, 3, 5], value_name = "N")]
     top: Vec<usize>,
     #[command(flatten)]
     neighbourhood: Neighbourhood,
@@ -56,7 +56,7 @@ pub struct DomainsArgs {
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pos: WordClass,
     /// The number of neighbours to judge
-    #[arg(long, short = 'k', default_value_t = 10, value_name = "N")]
+    #[arg(long, default_value_t = 10, value_name = "N")]
     top: usize,
     #[command(flatten)]
     neighbourhood: Neighbourhood,

@@ -11,16 +11,16 @@ use crate::cli::shared::Input;
 /// Filtered mean reciprocal rank and hits@k of held-out tuples
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  polyad eval ranking kinship.safetensors test.txt --known train.txt valid.txt --slots 1,3")]
+  polyad eval ranking kinship.safetensors test.txt --known train.txt valid.txt --predict 1,3")]
 pub struct Args {
     /// A file written by `polyad fit`
     model: PathBuf,
     /// Other true tuples, such as the training data. They do not count as rivals
-    #[arg(long, alias = "filter", num_args = 1.., value_name = "INPUT")]
+    #[arg(long, num_args = 1.., value_name = "INPUT")]
     known: Vec<PathBuf>,
     /// The modes to predict [default: all]
     #[arg(long, value_delimiter = ',', value_name = "MODES")]
-    slots: Vec<String>,
+    predict: Vec<String>,
     #[command(flatten)]
     test: Input,
 }
@@ -29,7 +29,7 @@ impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let model = Model::load(&self.model)?;
         let slots =
-            self.slots.iter().map(|mode| model.find_mode(mode)).collect::<polyad::Result<Vec<_>>>()?;
+            self.predict.iter().map(|mode| model.find_mode(mode)).collect::<polyad::Result<Vec<_>>>()?;
         let test = self.test.read(console)?.0;
         let known = (!self.known.is_empty())
             .then(|| self.test.options.read(&self.known))

@@ -28,8 +28,9 @@ impl Args {
         let (wordnet, methods) =
             (WordNet::read(&self.folder.wordnet, WordClass::Noun)?, SenseMethod::value_variants());
         let (space, _) = self.space.build(&[], console)?;
-        let judge =
-            |inventory| eval::senses(space.nouns(), &inventory, &wordnet, &self.thresholds, self.space.seed);
+        let judge = |inventory| {
+            eval::senses(space.nouns(), &inventory, &wordnet, &self.thresholds, self.space.options.seed)
+        };
         let reports = self
             .space
             .inventories(&space, methods, console)?
