@@ -61,6 +61,8 @@ def jobs() -> list[tuple[str, Callable[[], object] | None]]:
     """Each command, with the Python that does the same. TABLES stands for the hundred files."""
     tables, verb, noun = sorted(Path("tables").iterdir()), label("v", 1), label("n", 1)
 
+    tuples = [line.split("\t") for line in Path("tuples.tsv").read_text().splitlines()]
+
     def fit(data: object = tables, **options: object) -> Callable[[], object]:
         return lambda: polyad.fit(data, iterations=20, **options).save("python")  # type: ignore[arg-type]
 
@@ -109,7 +111,7 @@ def jobs() -> list[tuple[str, Callable[[], object] | None]]:
         ("export model --to word2vec --mode 2 -o vectors", None),
         ("compare model other", lambda: model().compare(polyad.load("other"))),
         ("transform model TABLES --mode 2 -o rows.tsv", lambda: model().transform(tables, 1)),
-        ("score model tuples.tsv -o scores.tsv", None),
+        ("score model tuples.tsv -o scores.tsv", lambda: model().score(tuples)),
         (f"complete model {verb} {noun} _", lambda: model().complete(verb, noun, None)),
         (f"similar model {noun}", lambda: model().similar(noun)),
         (f"similar pairs.tsv {noun} --weight pmi", lambda: nouns().similar(noun)),

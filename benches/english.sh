@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every method of the two papers on 12 million words of English, for docs/results.md.
-# Needs micromamba, and Debian's wordnet-base and dict-gcide. Parsing takes 20 minutes, the rest 6.
+# Needs micromamba, and Debian's wordnet-base and dict-gcide. Parsing takes 20 minutes, the rest 3.
 #
 # Usage: benches/english.sh EVALUATION_DATA [WORK_FOLDER]
 # docs/results.md lists the files that EVALUATION_DATA holds.
@@ -44,6 +44,7 @@ for space in "syntax.polyad --weight pmi" syntax.polyad "window.polyad --weight 
     run eval wordnet "${space[@]}"
     run eval domains "${space[@]}" "$data/wordnet-domains-3.2-wordnet-3.0.txt.gz"
     run eval clusters "${space[@]}" "$data/esslli2008/concrete_nouns_categories.tbl"
+    if [ -f "$data/abstract-nouns.tsv" ]; then run eval clusters "${space[@]}" "$data/abstract-nouns.tsv"; fi
     run eval ratings "${space[@]}" "$data/similarity/wordsim353-sim.csv"
 done
 

@@ -56,8 +56,11 @@ def of_array(data: Any, shape: Sequence[int] | None) -> _native.Tensor:
     return of_indices(indices, np.atleast_1d(dense)[indices], dense.shape or (1,))
 
 
-def _coded(column: Any) -> tuple[NDArray[np.uint32], list[str]]:
-    """Number the distinct cells of a pandas or a polars column."""
+def coded(column: Any) -> tuple[NDArray[np.uint32], list[Any]]:
+    """Number the distinct cells of a list, or of a pandas or a polars column."""
+    if isinstance(column, list):
+        numbers = {label: at for at, label in enumerate(dict.fromkeys(column))}
+        return np.fromiter(map(numbers.__getitem__, column), np.uint32, len(column)), list(numbers)
     is_pandas = hasattr(column, "factorize")
     if (column.isna() if is_pandas else column.is_null()).any():
         raise ValueError(
@@ -68,7 +71,7 @@ def _coded(column: Any) -> tuple[NDArray[np.uint32], list[str]]:
     else:
         labels = column.unique()
         codes = column.replace_strict(labels, np.arange(len(labels), dtype=np.uint32)).to_numpy()
-    return np.ascontiguousarray(codes, np.uint32), [str(label) for label in labels]
+    return np.ascontiguousarray(codes, np.uint32), labels.to_list()
 
 
 def of_frame(frame: Any, options: dict[str, Any]) -> _native.Tensor:
@@ -89,6 +92,8 @@ def of_frame(frame: Any, options: dict[str, Any]) -> _native.Tensor:
         kept = np.flatnonzero(values)
         columns = [getattr(column, "iloc", column)[kept] for column in columns]
         values = values[kept]
-    coded = ((header[mode], *_coded(columns[mode])) for mode in modes)
-    labelled = [(name, codes, len(labels), labels) for name, codes, labels in coded]
+    numbered = ((header[mode], *coded(columns[mode])) for mode in modes)
+    labelled = [
+        (name, codes, len(labels), list(map(str, labels))) for name, codes, labels in numbered
+    ]
     return _native.Tensor.from_columns(labelled, values)

@@ -6,12 +6,14 @@ import pathlib
 import tempfile
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._columns import coded
 from ._modes import HasModes, Label, Mode
 from ._options import Path, words
 from ._tensor import taking_options, tensor
@@ -68,14 +70,16 @@ class Model(HasModes):
         """How the model came about: its `options`, `loss`, `gain`, `history` and `stop`."""
         return dict(json.loads(self._native.training()))
 
-    def _slots(self, labels: Iterable[Label | None]) -> list[str | None]:
-        labels = list(labels)
-        if len(labels) != len(self._modes):
+    def _slot(self, mode: int, label: Label | None) -> str | None:
+        return None if label is None or label == "_" else self._to_native(mode, label)
+
+    def _by_mode(self, items: Sequence[Any]) -> Iterable[tuple[int, Any]]:
+        if len(items) != len(self._modes):
             raise ValueError(f"give a label or None for each of {', '.join(self.modes)}")
-        return [
-            None if label is None or label == "_" else self._to_native(mode, label)
-            for mode, label in enumerate(labels)
-        ]
+        return enumerate(items)
+
+    def _slots(self, labels: Sequence[Label | None]) -> list[str | None]:
+        return [self._slot(mode, label) for mode, label in self._by_mode(labels)]
 
     def score(self, *labels: Any) -> Score:
         """Score a tuple, as in `score("eat", None, "bone")`. `None` or "_" is summed out.
@@ -90,8 +94,18 @@ class Model(HasModes):
             return self.score(*tuples)
         if hasattr(tuples, "columns"):
             names = self.modes if set(self.modes) <= set(tuples.columns) else tuples.columns
-            tuples = zip(*(tuples[name].to_list() for name in names), strict=True)
-        return Score(*self._native.score_all(list(map(self._slots, tuples))).reshape(-1, 3).T)
+            columns = [tuples[name] for name in names]
+        else:
+            rows = list(tuples.tolist() if isinstance(tuples, np.ndarray) else tuples)
+            for width in set(map(len, rows)):
+                self._by_mode(range(width))
+            columns = [list(map(itemgetter(mode), rows)) for mode in range(len(self._modes))]
+        distinct, places = [], []
+        for mode, column in self._by_mode(columns):
+            codes, own = coded(column)
+            distinct.append([self._slot(mode, label) for label in own])
+            places.append(codes)
+        return Score(*self._native.score_all(distinct, places).reshape(-1, 3).T)
 
     def complete(
         self,

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayDyn, ToPyArray};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray1, ToPyArray};
 use polyad::cli::DeviceArgs;
 use polyad::{Completion, Score, eval};
 use pyo3::prelude::*;
-use rayon::prelude::*;
 
 use crate::call::{briefly, choice, json, parse, run};
 use crate::tensor::{Described, Tensor, described};
@@ -83,15 +82,19 @@ impl Model {
         briefly(py, || self.0.score(&slots(&tuple)).map(parts))
     }
 
-    /// A tuple with an unknown label gets no numbers.
-    fn score_all<'py>(&self, py: Python<'py>, tuples: Vec<Tuple>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let score = |tuple: &Tuple| match self.0.score(&slots(tuple)) {
-            Err(error) if error.kind() == polyad::ErrorKind::Data => Ok([f64::NAN; 3]),
-            score => score.map(parts),
-        };
-        Ok(briefly(py, || tuples.par_iter().map(score).collect::<polyad::Result<Vec<_>>>())?
-            .into_flattened()
-            .into_pyarray(py))
+    /// Each mode has its distinct labels, and each tuple's place among them.
+    fn score_all<'py>(
+        &self,
+        py: Python<'py>,
+        labels: Vec<Tuple>,
+        places: Vec<PyReadonlyArray1<u32>>,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let (labels, mut columns): (Vec<_>, Vec<_>) = (labels.iter().map(slots).collect(), Vec::new());
+        for (labels, places) in labels.iter().zip(&places) {
+            columns.push((&labels[..], places.as_slice()?));
+        }
+        let scores = briefly(py, || self.0.score_columns(&columns))?;
+        Ok(PyArray1::from_iter(py, scores.into_iter().flat_map(|score| score.map_or([f64::NAN; 3], parts))))
     }
 
     fn complete(

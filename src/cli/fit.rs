@@ -85,6 +85,9 @@ impl Args {
         if !is_first {
             return Ok(());
         }
+        if model.live_components() < model.rank() && model.training().options.smoothing > 0.0 {
+            console.note("note: smoothing lets components die that the data does not support; --smoothing 0 keeps them");
+        }
         let began = Instant::now();
         self.output.iter().try_for_each(|path| model.save(path))?;
         checkpoints.iter().try_for_each(Checkpoints::discard)?;

@@ -1,5 +1,5 @@
 use anyhow::{Result, ensure};
-use polyad::{Check, Subject, Verdict};
+use polyad::{Check, Verdict};
 use serde_json::json;
 
 use super::model_args::ModelArgs;
@@ -34,19 +34,10 @@ impl Args {
         let busy = console.busy("verifying");
         let verdict = fit.device(device.clone()).verify(&tensor)?;
         drop(busy);
-        let only_factors =
-            verdict.checks.iter().all(|check| check.passed || check.subject == Subject::Factor);
-        let outcome = match (verdict.passed(), only_factors) {
-            (true, _) => "agrees with the reference",
-            (false, false) => "does not agree with the reference",
-            (false, true) => {
-                "reaches the reference's gain with other factors. A rank above the data's has many\n\
-                 equally good models, and rounding decides between them: verify at a lower --rank"
-            }
-        };
+        let outcome = if verdict.passed() { "agrees" } else { "does not agree" };
         let printed = console.result(
             || json!({ "device": device.info().name, "passed": verdict.passed(), "checks": verdict.checks }),
-            || format!("{}\n{device} {outcome}", table(&verdict)),
+            || format!("{}\n{device} {outcome} with the reference", table(&verdict)),
         );
         // A failure must not hide behind a closed pipe.
         ensure_passed(&verdict).and(printed)

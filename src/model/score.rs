@@ -1,6 +1,7 @@
 //! What a model says about one tuple, some of whose slots may be summed out.
 
 use ndarray::{ArrayView1, aview1};
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Loss, Model, Norm};
@@ -216,5 +217,36 @@ impl Model {
     /// ```
     pub fn score(&self, tuple: &[Option<&str>]) -> Result<Score> {
         Ok(self.score_rows(&self.slots(tuple)?))
+    }
+
+    /// Scores many tuples on all threads. Each mode gives its distinct labels, and for each tuple the
+    /// place of its own among those. A tuple with an unknown label gets no score.
+    pub fn score_columns(&self, columns: &[(&[Option<&str>], &[u32])]) -> Result<Vec<Option<Score>>> {
+        let tuples = columns.first().map_or(0, |(_, places)| places.len());
+        let is_sound = |(labels, places): &(&[_], &[u32])| {
+            places.len() == tuples && places.iter().all(|&place| (place as usize) < labels.len())
+        };
+        if columns.len() != self.order() || !columns.iter().all(is_sound) {
+            return Err(Error::data(format!(
+                "each tuple needs one of the given labels in {} modes",
+                self.order()
+            )));
+        }
+        let slot = |mode: usize, label: Option<&str>| match label {
+            Some(label) => self.modes[mode].find(label).filter(|&row| self.knows(mode, row)).map(Some),
+            None => Some(None),
+        };
+        let slots: Vec<Vec<_>> = (0..self.order())
+            .map(|mode| columns[mode].0.iter().map(|&label| slot(mode, label)).collect())
+            .collect();
+        self.margins();
+        let score = |tuple: usize| {
+            let mut own = [None; MAX_ORDER];
+            for (mode, (_, places)) in columns.iter().enumerate() {
+                own[mode] = slots[mode][places[tuple] as usize]?;
+            }
+            Some(self.score_rows(&own[..self.order()]))
+        };
+        Ok((0..tuples).into_par_iter().map(score).collect())
     }
 }

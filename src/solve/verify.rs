@@ -2,13 +2,15 @@
 
 mod orthogonal;
 
+use std::panic::resume_unwind;
+
 use ndarray::{Array1, Array2, Axis, aview1};
 use serde::Serialize;
 
 use super::fit::Fit;
 use super::job::Job;
 use super::least_squares::pseudo_inverse;
-use super::run::Record;
+use super::run::{CHECK_EVERY as LEG, Record};
 use crate::Result;
 use crate::backend::{Backend, Pass, Precision, Reference, Rule, Setup, State};
 use crate::model::Kind;
@@ -17,8 +19,8 @@ use crate::tensor::Tensor;
 /// The largest difference in a row of a kernel's output, over that row's largest value.
 const KERNEL_LIMIT: f64 = 1e-5;
 const GAIN_LIMIT: f64 = 1e-4;
-/// Relative, in the Frobenius norm.
-const FACTOR_LIMIT: f64 = 1e-3;
+/// After one leg of a run: relative, in the Frobenius norm.
+const FACTOR_LIMIT: f64 = 1e-4;
 /// A cell of the mirror is off by at most this share, if the device rounds toward zero.
 const HALF_ROUNDING: f64 = 1.0 / 1024.0;
 const MIXED_GAIN_LIMIT: f64 = 5e-3;
@@ -47,7 +49,7 @@ pub enum Subject {
     Kernel,
     /// How well a whole run fits.
     Fit,
-    /// The factors of a whole run. Equally good models may differ in these.
+    /// The factors along a whole run.
     Factor,
 }
 
@@ -94,32 +96,62 @@ fn verify(job: &Job, backend: &mut dyn Backend) -> Result<Verdict> {
     let start = job.start(0);
     check_kernels(job, backend, &mut reference, &start, &mut verdict)?;
 
-    let (state, record) = job.run(backend, start.clone(), Record::default())?.finish()?;
-    let (expected, expected_record) = job.run(&mut reference, start, Record::default())?.finish()?;
-    let [gain, expected_gain] = [record, expected_record]
-        .map(|record| record.end.map_or(f64::NAN, |end| job.yardstick.gain(end.loss)));
-    let (is_mixed, after) =
-        (job.setup.precision == Precision::Mixed, format!("after {} iterations", job.options.iterations));
+    let unbroken =
+        || job.run(&mut Reference::new(job.problem, &job.setup), start.clone(), Record::default())?.finish();
+    let (followed, expected) = std::thread::scope(|scope| {
+        let expected = scope.spawn(unbroken);
+        (follow(job, backend, &mut reference, start.clone()), expected.join())
+    });
+    let ((record, errors), expected) = (followed?, expected.unwrap_or_else(|panic| resume_unwind(panic))?.1);
+    let [gain, expected_gain] =
+        [record, expected].map(|record| record.end.map_or(f64::NAN, |end| job.yardstick.gain(end.loss)));
+    let (is_mixed, iterations) = (job.setup.precision == Precision::Mixed, job.options.iterations);
     verdict.add(
         Subject::Fit,
-        format!("gain {after}"),
+        format!("gain after {iterations} iterations"),
         gain_error(job, gain, expected_gain),
         if is_mixed { MIXED_GAIN_LIMIT } else { GAIN_LIMIT },
     );
     // The mirror's rounding may send a component to another optimum that is as good.
     for &mode in job.setup.free.iter().filter(|_| !is_mixed) {
-        let norm =
-            |matrix: &Array2<f32>| matrix.iter().map(|&cell| f64::from(cell).powi(2)).sum::<f64>().sqrt();
-        let error = norm(&(&state.factors[mode] - &expected.factors[mode]))
-            / norm(&expected.factors[mode]).max(1.0e-30);
+        let name = job.problem.tensor.modes()[mode].name();
         verdict.add(
             Subject::Factor,
-            format!("{} factor {after}", job.problem.tensor.modes()[mode].name()),
-            error,
+            format!("{name} factor, every {LEG} iterations"),
+            errors[mode],
             FACTOR_LIMIT,
         );
     }
     Ok(verdict)
+}
+
+/// Runs the device to the end, and has the reference repeat each leg from where the device began it.
+/// Over a whole run, momentum can blow a rounding error up until two sound runs part for good.
+/// Gives each factor's largest error.
+fn follow(
+    job: &Job,
+    backend: &mut dyn Backend,
+    reference: &mut Reference,
+    start: State,
+) -> Result<(Record, Vec<f64>)> {
+    let mut run = job.run(backend, start.clone(), Record::default())?;
+    let (mut from, mut errors) = ((start, Record::default()), vec![0.0; job.problem.order()]);
+    while run.record.iterations < job.options.iterations {
+        let mut repeated = job.run(reference, from.0, from.1)?;
+        for _ in 0..LEG.min(job.options.iterations - run.record.iterations) {
+            run.step()?;
+            repeated.step()?;
+        }
+        run.read_measures(run.record.iterations)?;
+        from = (run.backend.state(true)?, run.record.clone());
+        let pairs = from.0.factors.iter().zip(repeated.backend.state(false)?.factors);
+        for (worst, (found, expected)) in errors.iter_mut().zip(pairs) {
+            let norm = |matrix: &Array2<f32>| matrix.mapv(f64::from).pow2().sum().sqrt();
+            let error = norm(&(found - &expected)) / norm(&expected).max(1e-30);
+            *worst = if error.is_nan() || error > *worst { error } else { *worst };
+        }
+    }
+    Ok((run.finish()?.1, errors))
 }
 
 /// A gain near 0 is a difference of far larger numbers, so then it is judged by their size.

@@ -15,7 +15,7 @@ pub(crate) struct Interner {
 
 /// Most words fit in the slot itself, so a lookup misses the cache once, not three times.
 struct Slot {
-    head: u64,
+    head: [u64; 2],
     len: u32,
     id: u32,
 }
@@ -41,7 +41,7 @@ impl Interner {
         let (head, len) = (head(label.as_bytes()), label.len() as u32);
         let hash = hasher.hash_one(label);
         let matches = |slot: &Slot| {
-            slot.head == head && slot.len == len && (len <= 8 || labels.get(slot.id as usize) == label)
+            slot.head == head && slot.len == len && (len <= 16 || labels.get(slot.id as usize) == label)
         };
         if let Some(slot) = table.find(hash, matches) {
             return slot.id;
@@ -55,13 +55,14 @@ impl Interner {
     }
 }
 
-/// With the length, this identifies a label of up to 8 bytes. The two halves may overlap.
+/// With the length, this identifies a label of up to 16 bytes. The two halves may overlap.
 #[inline]
-fn head(bytes: &[u8]) -> u64 {
-    match (bytes.first_chunk(), bytes.last_chunk()) {
-        (Some(&first), Some(&last)) => {
-            u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
-        }
-        _ => bytes.iter().fold(0, |head, &byte| head << 8 | u64::from(byte)),
+fn head(bytes: &[u8]) -> [u64; 2] {
+    if let (Some(&first), Some(&last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        [first, last].map(u64::from_le_bytes)
+    } else if let (Some(&first), Some(&last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        [first, last].map(|half| u32::from_le_bytes(half).into())
+    } else {
+        [bytes.iter().fold(0, |head, &byte| head << 8 | u64::from(byte)), 0]
     }
 }

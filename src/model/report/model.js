@@ -36,10 +36,11 @@ function find(mode, word) {
 }
 
 // The most frequent labels that begin as a word does, with as much of it as any has.
-function suggestions(mode, word) {
+function suggestions(among, word) {
   for (let start = word.toLowerCase().slice(0, 40); start; start = start.slice(0, -1)) {
-    const rows = mode.byFrequency().filter((row) => mode.lowered()[row].startsWith(start));
-    if (rows.length) return rows.slice(0, 5).map((row) => mode.labels[row]);
+    const rows = (mode) => mode.byFrequency().filter((row) => mode.lowered()[row].startsWith(start));
+    const labels = among.flatMap((mode) => rows(mode).slice(0, 5).map((row) => mode.labels[row]));
+    if (labels.length) return [...new Set(labels)].slice(0, 6);
   }
   return [];
 }

@@ -35,7 +35,7 @@ function bars(heading, items, choose, marked) {
 }
 
 function unknown(what, word, among, choose) {
-  const near = [...new Set(among.flatMap((mode) => suggestions(mode, word)))].slice(0, 6);
+  const near = suggestions(among, word);
   const buttons = near.map((label) => element("button", { type: "button", className: "suggestion", onclick: () => choose(label) }, label));
   const isPartial = among.some((mode) => mode.labels.length < mode.known);
   return [`There is no ${what} “${word}”${isPartial ? " among the frequent ones that this page holds" : ""}.`, near.length ? " Try " : "", ...buttons];

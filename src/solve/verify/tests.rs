@@ -88,7 +88,7 @@ impl Backend for Faulty<'_> {
 fn planted_faults_are_caught_by_the_right_check() {
     let tensor = Workload { shape: vec![30, 40, 50], draws: 5000, zipf: true }.generate(0).unwrap();
     for (loss, pass) in [(Loss::Kl, "KL pass, mode1"), (Loss::Frobenius, "MTTKRP, mode1")] {
-        let factor = "mode2 factor after 20 iterations";
+        let factor = "mode2 factor, every 4 iterations";
         let faults = [
             (Fault::Sum, pass),
             (Fault::NotANumber, pass),
