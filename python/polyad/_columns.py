@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._modes import spelled
 from ._options import listed, words
 
 # The rows by which the modes and the values of a frame are told apart, as for a file.
@@ -74,8 +75,16 @@ def coded(column: Any) -> tuple[NDArray[np.uint32], list[Any]]:
     return np.ascontiguousarray(codes, np.uint32), labels.to_list()
 
 
+def with_index(frame: Any) -> Any:
+    """A pandas index that has a name holds labels, as after `groupby`."""
+    names = getattr(getattr(frame, "index", None), "names", ())
+    named = [name for name in names if name is not None and name not in frame.columns]
+    return frame.reset_index(named) if named else frame
+
+
 def of_frame(frame: Any, options: dict[str, Any]) -> _native.Tensor:
     """Take a frame with a column of labels for each mode, and perhaps one of values."""
+    frame = with_index(frame)
     columns = [frame[name] for name in frame.columns]
     header = [str(name) for name in frame.columns]
     # A number is a place, even where the columns' names are numbers too.
@@ -87,6 +96,9 @@ def of_frame(frame: Any, options: dict[str, Any]) -> _native.Tensor:
     sample = zip(*(map(str, column.head(SAMPLE_ROWS)) for column in columns), strict=True)
     modes, value = _native.choose_columns(header, list(sample), words(options))
     values = np.ones(len(frame)) if value is None else _values(columns[value].to_numpy())
+    if value is not None and not np.isfinite(values).all():
+        row = np.argmin(np.isfinite(values))
+        raise ValueError(f"the column {header[value]!r} has no finite number in row {row}")
     # As in a file, a zero adds nothing, not even its labels.
     if not values.all():
         kept = np.flatnonzero(values)
@@ -94,6 +106,6 @@ def of_frame(frame: Any, options: dict[str, Any]) -> _native.Tensor:
         values = values[kept]
     numbered = ((header[mode], *coded(columns[mode])) for mode in modes)
     labelled = [
-        (name, codes, len(labels), list(map(str, labels))) for name, codes, labels in numbered
+        (name, codes, len(labels), list(map(spelled, labels))) for name, codes, labels in numbered
     ]
     return _native.Tensor.from_columns(labelled, values)

@@ -2,8 +2,7 @@
 
 import html
 import json
-import pathlib
-import tempfile
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from operator import itemgetter
@@ -13,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._columns import coded
+from ._columns import coded, with_index
 from ._modes import HasModes, Label, Mode
 from ._options import Path, words
-from ._tensor import taking_options, tensor
+from ._pickling import reduced
+from ._tensor import Tensor, taking_options, tensor
 
 Floats = NDArray[np.float32]
 NOTEBOOK_FRAMES = 12
@@ -28,6 +28,14 @@ class Score(NamedTuple):
     value: Any
     probability: Any
     association: Any
+
+
+def _is_open(label: Any) -> bool:
+    return label is None or isinstance(label, str) and label == "_"
+
+
+def _is_several(labels: Any) -> bool:
+    return isinstance(labels, Iterable) and not isinstance(labels, str)
 
 
 def _frozen(array: Floats) -> Floats:
@@ -70,42 +78,64 @@ class Model(HasModes):
         """How the model came about: its `options`, `loss`, `gain`, `history` and `stop`."""
         return dict(json.loads(self._native.training()))
 
-    def _slot(self, mode: int, label: Label | None) -> str | None:
-        return None if label is None or label == "_" else self._to_native(mode, label)
-
     def _by_mode(self, items: Sequence[Any]) -> Iterable[tuple[int, Any]]:
         if len(items) != len(self._modes):
             raise ValueError(f"give a label or None for each of {', '.join(self.modes)}")
         return enumerate(items)
 
     def _slots(self, labels: Sequence[Label | None]) -> list[str | None]:
-        return [self._slot(mode, label) for mode, label in self._by_mode(labels)]
+        return [
+            None if _is_open(label) else self._checked(mode, label)
+            for mode, label in self._by_mode(labels)
+        ]
+
+    def _checked(self, mode: int, label: Any) -> str:
+        native = super()._checked(mode, label)
+        if self._modes[mode][2] is None and not self.factors[mode][label].any():
+            raise ValueError(f"the model knows nothing of {self.modes[mode]} {label}")
+        return native
 
     def score(self, *labels: Any) -> Score:
         """Score a tuple, as in `score("eat", None, "bone")`. `None` or "_" is summed out.
 
-        An unknown label raises. Given a list or a frame of tuples instead, it returns arrays,
-        with NaN for each tuple that has an unknown label.
+        An unknown label raises. Given a frame, a list of tuples, or a column for each mode, it
+        returns arrays instead, with NaN for each tuple that has an unknown label.
         """
-        if len(labels) != 1:
-            return Score(*self._native.score(self._slots(labels)))
-        (tuples,) = labels
-        if isinstance(tuples, tuple) and tuples and np.ndim(tuples[0]) == 0:
-            return self.score(*tuples)
-        if hasattr(tuples, "columns"):
-            names = self.modes if set(self.modes) <= set(tuples.columns) else tuples.columns
-            columns = [tuples[name] for name in names]
-        else:
-            rows = list(tuples.tolist() if isinstance(tuples, np.ndarray) else tuples)
+        if len(labels) == 1 and hasattr(labels[0], "columns"):
+            frame = with_index(labels[0])
+            names = self.modes if set(self.modes) <= set(frame.columns) else frame.columns
+            return self._score_columns([frame[name] for name in names])
+        if len(labels) == 1 and _is_several(labels[0]):
+            rows = labels[0].tolist() if isinstance(labels[0], np.ndarray) else list(labels[0])
+            if rows and not _is_several(rows[0]):
+                return self.score(*rows)
             for width in set(map(len, rows)):
                 self._by_mode(range(width))
-            columns = [list(map(itemgetter(mode), rows)) for mode in range(len(self._modes))]
+            return self._score_columns(
+                [list(map(itemgetter(at), rows)) for at in range(len(self._modes))]
+            )
+        if any(map(_is_several, labels)):
+            count = max(len(own) for own in labels if _is_several(own))
+            return self._score_columns(
+                [list(own) if _is_several(own) else [own] * count for own in labels]
+            )
+        return Score(*self._native.score(self._slots(labels)))
+
+    def _score_columns(self, columns: Sequence[Any]) -> Score:
         distinct, places = [], []
         for mode, column in self._by_mode(columns):
-            codes, own = coded(column)
-            distinct.append([self._slot(mode, label) for label in own])
+            codes, labels = coded(column)
+            distinct.append(
+                [None if _is_open(own) else self._to_native(mode, own) for own in labels]
+            )
             places.append(codes)
-        return Score(*self._native.score_all(distinct, places).reshape(-1, 3).T)
+        score = Score(*self._native.score_all(distinct, places).reshape(-1, 3).T)
+        if unknown := np.isnan(score.value).sum():
+            message = (
+                f"{unknown:,} of {len(score.value):,} tuples have a label that the model lacks"
+            )
+            warnings.warn(message, stacklevel=3)
+        return score
 
     def complete(
         self,
@@ -132,7 +162,7 @@ class Model(HasModes):
         """Find a word's nearest others, in `mode` or else in the first mode that has it."""
         from ._words import Vectors
 
-        having = (at for at, labels in enumerate(self.labels) if word in labels)
+        having = (at for at in range(len(self._modes)) if self._has(at, word))
         return Vectors(self, next(having, 0) if mode is None else mode).similar(word, top, measure)
 
     def frames(self, top: int = 8) -> list[dict[str, list[tuple[Label, float]]]]:
@@ -146,9 +176,24 @@ class Model(HasModes):
     def transform(
         self, data: Any, mode: Mode | None = None, **options: Any
     ) -> tuple[Sequence[Label], Floats]:
-        """Fold new labels of one mode in. Returns those labels, and a factor row for each."""
-        native, at = taking_options(data, options), None if mode is None else self._mode(mode)
-        (_, length, labels), rows = self._native.transform(native, at, words(options))
+        """Fold new labels of one mode in. Returns those labels, and a factor row for each.
+
+        The default `mode` is the one with the most new labels, or for an array the first.
+        """
+        given, at = (
+            Tensor(taking_options(data, options)),
+            None if mode is None else self._mode(mode),
+        )
+        if all(labels is None for _, _, labels in given._modes):
+            at = at or 0
+        (_, length, labels), rows, skipped = self._native.transform(
+            given._native, at, words(options)
+        )
+        if skipped:
+            message = (
+                f"left out {skipped:,} entries with a label of another mode that the model lacks"
+            )
+            warnings.warn(message, stacklevel=2)
         return labels or range(length), rows
 
     def compare(self, other: "Model") -> dict[str, Any]:
@@ -187,9 +232,7 @@ class Model(HasModes):
         return tensorly.tucker_tensor.TuckerTensor((tensorly.tensor(self.core), factors))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with tempfile.TemporaryDirectory() as folder:
-            self.save(path := pathlib.Path(folder) / "model")
-            return _unpickle, (path.read_bytes(),)
+        return reduced(Model.load, self.save)
 
     def __repr__(self) -> str:
         kind = self.training["options"]["model"]
@@ -210,12 +253,6 @@ class Model(HasModes):
         # These classes keep notebooks from reading dollar signs as formulas.
         caption = f"<caption>{html.escape(repr(self)[1:-1])}</caption>"
         return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{body}</table>'
-
-
-def _unpickle(stored: bytes) -> Model:
-    with tempfile.TemporaryDirectory() as folder:
-        (path := pathlib.Path(folder) / "model").write_bytes(stored)
-        return Model.load(path)
 
 
 load = Model.load

@@ -140,18 +140,21 @@ class NMF(sklearn.decomposition.NMF):  # type: ignore[misc]
         """Return the best W for new data, with the components held fixed."""
         check_is_fitted(self)
         checked, components = self._checked(X, reset=False), self.components_
-        if (
-            np.prod(checked.shape, dtype=float) <= FEW_CELLS
-            or not (checked @ components.sum(axis=0)).any()
-        ):
+        if np.prod(checked.shape, dtype=float) <= FEW_CELLS:
             # It notes its parameters on the estimator, which a transform must leave as it is.
-            return np.asarray(sklearn.decomposition.NMF.transform(copy.copy(self), X))
+            own, dense = (
+                copy.copy(self),
+                checked.toarray() if hasattr(checked, "toarray") else checked,
+            )
+            own.__dict__.pop("feature_names_in_", None)
+            return np.asarray(sklearn.decomposition.NMF.transform(own, dense))
+        if not (checked @ components.sum(axis=0)).any():
+            return np.zeros((checked.shape[0], len(components)), checked.dtype)
         # A row of ones makes the model's rows come out as those of W.
         ones = np.ones((1, len(components)))
-        _, rows = _model_of([ones, components.T], self._options(checked.shape)).transform(
-            checked, 0
-        )
-        return rows.astype(checked.dtype, copy=False)
+        model = _model_of([ones, components.T], self._options(checked.shape))
+        _, rows, _ = model._native.transform(tensor(checked)._native, 0, [])
+        return np.asarray(rows, checked.dtype)
 
 
 def _model_of(factors: list[Matrix], options: dict[str, Any]) -> Model:

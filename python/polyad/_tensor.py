@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from . import _columns, _native
 from ._modes import HasModes, Mode
 from ._options import Path, Paths, listed, words
+from ._pickling import reduced
 
 READING = ("modes", "value", "header", "separator", "decimal", "encoding", "index_base", "labels")
 
@@ -53,6 +54,9 @@ class Tensor(HasModes):
         """Write a file, in the format that its name asks for."""
         self._native.write(path, format)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(tensor, self.write)
+
     def __repr__(self) -> str:
         return f"<polyad.Tensor {self._described()}, {self.nonzeros:,} entries>"
 
@@ -65,7 +69,10 @@ def tensor(data: Any, *, shape: Sequence[int] | None = None, **options: Any) -> 
     Files and frames take the reading options, such as `modes` and `value`.
     """
     paths = data if isinstance(data, list | tuple) else [data]
-    if paths and all(isinstance(path, str | os.PathLike) for path in paths):
+    are_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
+    if shape is not None and not (isinstance(data, tuple) and not are_paths):
+        raise TypeError("a shape goes with (indices, values) only")
+    if are_paths:
         return Tensor(_native.Tensor.read(paths, words(options)))
     if hasattr(data, "columns"):
         return Tensor(_columns.of_frame(data, options))

@@ -32,12 +32,12 @@ class Vectors:
         self, word: Label, top: int = 10, measure: str = "cosine"
     ) -> list[tuple[Label, float]]:
         """Find a word's nearest others, with their similarities or distances."""
-        label = self._source._to_native(self._mode, word)
+        label = self._source._checked(self._mode, word)
         return self._labelled(self._native.similar(label, top, measure))
 
     def similarity(self, word: Label, other: Label, measure: str = "cosine") -> float:
         """Compare two words."""
-        first, second = (self._source._to_native(self._mode, label) for label in (word, other))
+        first, second = (self._source._checked(self._mode, label) for label in (word, other))
         return self._native.similarity(first, second, measure)
 
     def cluster(self, clusters: int, **options: Any) -> list[list[Label]]:

@@ -38,7 +38,7 @@ pub fn exception(error: polyad::Error) -> PyErr {
     match error.kind() {
         ErrorKind::Io | ErrorKind::ClosedPipe => PyOSError::new_err(message),
         ErrorKind::Options => PyValueError::new_err(in_python_terms(&message)),
-        ErrorKind::TooLarge => PyMemoryError::new_err(message),
+        ErrorKind::TooLarge if message.contains("memory") => PyMemoryError::new_err(message),
         ErrorKind::Device => PyRuntimeError::new_err(message),
         ErrorKind::Interrupted => PyKeyboardInterrupt::new_err(message),
         _ => PyValueError::new_err(message),

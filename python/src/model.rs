@@ -123,7 +123,7 @@ impl Model {
         tensor: &Tensor,
         mode: Option<usize>,
         options: Vec<String>,
-    ) -> PyResult<(Described, Matrix<'py>)> {
+    ) -> PyResult<(Described, Matrix<'py>, usize)> {
         let (model, tensor, device) = (self.0.clone(), tensor.0.clone(), parse::<DeviceArgs>(options)?);
         let folded = run(py, move |_| {
             model.transform(
@@ -132,7 +132,7 @@ impl Model {
                 &device.named(None)?,
             )
         })?;
-        Ok((described(&[folded.mode]).remove(0), folded.rows.into_pyarray(py)))
+        Ok((described(&[folded.mode]).remove(0), folded.rows.into_pyarray(py), folded.skipped))
     }
 
     fn compare(&self, py: Python, other: &Self) -> PyResult<String> {

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import sklearn.decomposition
+from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -80,6 +81,17 @@ def test_plain_updates_from_a_given_start_give_the_same_product():
 def test_what_it_cannot_honour_raises(options):
     with pytest.raises(ValueError):
         NMF(2, **options).fit(X)
+
+
+def test_an_overshooting_start_kills_no_component():
+    assert NMF(4, random_state=0).fit(load_iris().data).components_.any(axis=1).all()
+
+
+def test_a_small_batch_transforms_alike_in_any_format():
+    estimator = NMF(4, random_state=0, **KL).fit(X)
+    np.testing.assert_allclose(
+        estimator.transform(scipy.sparse.csc_array(X[:9])), estimator.transform(X[:9])
+    )
 
 
 def test_it_works_in_a_grid_search_and_pickles():

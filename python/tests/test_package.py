@@ -63,6 +63,26 @@ def test_frames_are_read_as_files_are(tmp_path):
             assert np.array_equal(found.values, expected.values)
 
 
+def test_ids_and_dates_have_one_spelling(tmp_path):
+    days = pd.to_datetime(["2024-01-01", "2024-01-01", "2024-01-02"])
+    visits = pd.DataFrame({"user": [1, 2, 2], "item": [7, 7, 8], "day": days, "count": [3, 1, 2]})
+    visits.to_csv(tmp_path / "a.csv", index=False)
+    visits.to_parquet(tmp_path / "a.parquet")
+    frames = [
+        visits.astype({"user": float}),
+        visits.set_index(["user", "item"]),
+        pl.from_pandas(visits),
+    ]
+    for data in [tmp_path / "a.csv", tmp_path / "a.parquet", *frames]:
+        copy = pickle.loads(pickle.dumps(polyad.tensor(data)))
+        assert copy.labels == [["1", "2"], ["7", "8"], ["2024-01-01", "2024-01-02"]]
+    model = polyad.fit(visits, 2, restarts=4)
+    for frame in frames:
+        assert model.score(frame).value == pytest.approx([3, 1, 2], abs=1e-2)
+    assert model.score(2.0, 8, days.to_numpy()[2]).value == pytest.approx(2, abs=1e-2)
+    assert model.similar(7)[0][0] == "8"
+
+
 def test_options_mean_what_they_say(tmp_path):
     numbered = pd.DataFrame([["a", "b", "c"], ["d", "e", "f"]])
     assert polyad.tensor(numbered, modes=[0, 1]).labels == [["a", "d"], ["b", "e"]]
@@ -75,9 +95,11 @@ def test_options_mean_what_they_say(tmp_path):
 
 def test_a_model_answers(frames):
     assert frames.score("eat", None, "bone").probability == pytest.approx(8 / 12, abs=1e-4)
-    values = frames.score([("eat", "dog", "bone"), ("eat", "cow", "_")]).value
+    with pytest.warns(match="1 of 2 tuples"):
+        values = frames.score([("eat", "dog", "bone"), ("eat", "cow", "_")]).value
+    assert frames.score(["eat"], "dog", np.array(["bone"])).value[0] == values[0]
     assert values[0] == pytest.approx(6, abs=1e-3) and np.isnan(values[1])
-    assert frames.score(pl.DataFrame(COLUMNS)).value[0] == pytest.approx(4, abs=1e-3)
+    assert frames.score(pl.DataFrame(COLUMNS).head(4)).value[0] == pytest.approx(4, abs=1e-3)
     assert frames.complete("read", "child", None, top=1) == [("book", pytest.approx(4, abs=1e-3))]
     assert frames.similar("dog")[0] == ("<b>cat</b>", pytest.approx(1))
     assert "&lt;b&gt;cat" in frames._repr_html_() and "<b>" not in frames._repr_html_()
@@ -88,6 +110,10 @@ def test_unlabelled_rows_count_from_zero():
     assert model.score(1, 1).value == pytest.approx(5)
     assert model.complete(0, None)[0] == (0, pytest.approx(1))
     assert model.frames()[0]["mode1"] == [(1, pytest.approx(1))]
+    with pytest.raises(ValueError, match="no mode1 2; its rows go from 0 to 1"):
+        model.score(2, 0)
+    with pytest.warns(match="left out 1 entries"):
+        assert model.transform(np.ones((1, 3)))[1].shape == (1, 2)
     found = polyad.expressions([[5, 0], [0, 1]], [[0, 1]])
     assert [(own["verb"], own["noun"]) for own in found] == [(0, 0)]
 

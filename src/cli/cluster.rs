@@ -35,11 +35,11 @@ pub fn default_count(words: usize) -> usize {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        self.output
-            .iter()
-            .try_for_each(|output| shared::check_output(output, std::slice::from_ref(&self.source.source)))?;
+        self.output.iter().try_for_each(|output| {
+            shared::check_table_output(output, std::slice::from_ref(&self.source.source))
+        })?;
         let vectors =
-            self.source.vectors(None, console)?.most_frequent(self.words.unwrap_or(usize::MAX), |_| true)?;
+            self.source.vectors(|_| 0, console)?.most_frequent(self.words.unwrap_or(usize::MAX), |_| true)?;
         let busy = console.busy("clustering");
         let clustering =
             self.clusterer.run(&vectors, self.clusters.unwrap_or(default_count(vectors.len())))?;

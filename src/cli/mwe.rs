@@ -71,6 +71,13 @@ impl Candidates {
             }
         };
         let expressions = semantics::expressions(&pairs, &clusters, self.min_frequency)?;
+        let frequent = pairs.values().iter().filter(|&&count| count >= self.min_frequency).count();
+        if frequent > expressions.len() {
+            let (left_out, all) = (print::count(frequent - expressions.len()), print::count(frequent));
+            console.note(&format!(
+                "note: {left_out} of {all} candidates have no score, since their nouns have no cluster"
+            ));
+        }
         Ok((pairs, expressions))
     }
 }
@@ -79,7 +86,7 @@ impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let inputs: Vec<PathBuf> =
             self.candidates.clusters.iter().chain([&self.candidates.pairs]).cloned().collect();
-        self.output.iter().try_for_each(|output| shared::check_output(output, &inputs))?;
+        self.output.iter().try_for_each(|output| shared::check_table_output(output, &inputs))?;
         let (_, mut found) = self.candidates.find(console)?;
         let has_word = |found: &Expression, word: &str| {
             found.noun == word || found.verb == word || found.verb.split(['+', '_']).next() == Some(word)

@@ -59,7 +59,7 @@ impl Args {
                 .result(|| json!({ "results": [result()], "unknown": 0 }), || print::facts(parts(&score)));
         }
         let input = PathBuf::from(self.tuples.first().map_or("-", String::as_str));
-        shared::check_output(&self.output, &[input.clone(), self.model.clone()])?;
+        shared::check_table_output(&self.output, &[input.clone(), self.model.clone()])?;
         if console.json && shared::is_standard_output(&self.output) {
             let results = model.score_table(&input, &self.options)?;
             let unknown = results.iter().filter(|result| result.score.is_none()).count();

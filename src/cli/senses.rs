@@ -63,7 +63,9 @@ fn is_named(path: &Path, name: &str) -> bool {
 
 impl Space {
     fn files(&self) -> Result<Vec<PathBuf>> {
-        let files = self.matrices.read_dir().with_context(|| self.matrices.display().to_string())?;
+        let files = self.matrices.read_dir().with_context(|| {
+            format!("{} must be the folder of `polyad count --context interleaved`", self.matrices.display())
+        })?;
         Ok(files.flatten().map(|file| file.path()).collect())
     }
 
@@ -124,7 +126,9 @@ impl Space {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        self.output.iter().try_for_each(|output| shared::check_output(output, &self.space.inputs()?))?;
+        self.output
+            .iter()
+            .try_for_each(|output| shared::check_table_output(output, &self.space.inputs()?))?;
         if self.output.is_some() && self.output == self.space.save {
             return Err(super::Usage("--save and -o need two files".into()).into());
         }

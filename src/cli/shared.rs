@@ -122,6 +122,18 @@ pub fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
     Ok(polyad::check_writable(output)?)
 }
 
+/// For results, which are always tab-separated.
+pub fn check_table_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
+    if TensorFormat::of_path(output).is_some_and(|format| format != TensorFormat::Tsv) {
+        return Err(Usage(format!(
+            "this is a tab-separated table, so {} must end in .tsv",
+            output.display()
+        ))
+        .into());
+    }
+    check_output(output, inputs)
+}
+
 pub fn check_model_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
     if is_standard_output(output) {
         return Err(Usage("a model is a binary file, so -o needs a file's name".into()).into());

@@ -30,14 +30,16 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = None)]
     measure: Measure,
     /// The table of --all; - is standard output
-    #[arg(long, short, default_value = "-", requires = "all", help_heading = None)]
+    #[arg(long, short, default_value = "-", conflicts_with = "word", help_heading = None)]
     output: PathBuf,
 }
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        shared::check_output(&self.output, std::slice::from_ref(&self.words.source))?;
-        let vectors = self.words.vectors(self.word.first().map(String::as_str), console)?;
+        shared::check_table_output(&self.output, std::slice::from_ref(&self.words.source))?;
+        let known =
+            |mode: &polyad::Mode| self.word.iter().take_while(|word| mode.find(word).is_some()).count();
+        let vectors = self.words.vectors(known, console)?;
         let words = self.word.iter().map(|word| vectors.find(word)).collect::<polyad::Result<Vec<_>>>()?;
         let near = match words[..] {
             [] => return self.write_all(&vectors, console),

@@ -31,7 +31,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        shared::check_output(
+        shared::check_table_output(
             &self.output,
             &[&self.input.paths[..], std::slice::from_ref(&self.model)].concat(),
         )?;

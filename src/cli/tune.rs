@@ -59,6 +59,9 @@ impl Args {
         let tuning = fit.tune(&tensor, &search, watch)?;
         drop(busy);
 
+        if tuning.best.score < tuning.baseline {
+            console.note("note: no setting predicts better than word frequency alone, so the data is too sparse for this model");
+        }
         let best = fit.ranks(&[tuning.best.rank]).smoothing(tuning.best.smoothing);
         let mut facts =
             vec![("best", format!("--rank {} --smoothing {}", tuning.best.rank, tuning.best.smoothing))];

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use polyad::eval::WordClass;
 use polyad::semantics::Vectors;
-use polyad::{Cuts, Model, ReadOptions};
+use polyad::{Cuts, Mode, Model, ReadOptions};
 
 use super::Usage;
 use super::model_args::Treatment;
@@ -16,7 +17,7 @@ pub struct WordSource {
     /// A file written by `polyad fit`, or a tensor, whose slices are the vectors
     #[arg(value_name = "MODEL|INPUT")]
     pub source: PathBuf,
-    /// The mode of the words [default: the first, or the first that has the word]
+    /// The mode of the words [default: the first that has the words in question]
     #[arg(long)]
     pub mode: Option<String>,
     #[command(flatten)]
@@ -36,19 +37,31 @@ impl WordSource {
         Ok(Some(Model::load(&self.source)?))
     }
 
-    /// Without --mode, the first mode that has the `word`.
-    pub fn vectors(&self, word: Option<&str>, console: &Console) -> Result<Vectors> {
-        let having = |modes: &[polyad::Mode]| {
-            modes.iter().position(|mode| word.is_some_and(|word| mode.find(word).is_some())).unwrap_or(0)
-        };
-        if let Some(model) = self.model()? {
+    /// Without --mode, the first of the modes that `suits` rates highest.
+    pub fn vectors(&self, suits: impl Fn(&Mode) -> usize, console: &Console) -> Result<Vectors> {
+        let best =
+            |modes: &[Mode]| (0..modes.len()).rev().max_by_key(|&mode| suits(&modes[mode])).unwrap_or(0);
+        let vectors = if let Some(model) = self.model()? {
             let mode =
-                self.mode.as_deref().map_or(Ok(having(model.modes())), |mode| model.find_mode(mode))?;
-            return Ok(Vectors::of_model(&model, mode)?);
+                self.mode.as_deref().map_or_else(|| Ok(best(model.modes())), |mode| model.find_mode(mode))?;
+            Vectors::of_model(&model, mode)?
+        } else {
+            let input = Input { paths: vec![self.source.clone()], options: self.options.clone() };
+            let tensor = input.read(console)?.0.cut(&self.treatment.cuts)?;
+            let mode = self
+                .mode
+                .as_deref()
+                .map_or_else(|| Ok(best(tensor.modes())), |mode| tensor.find_mode(mode))?;
+            Vectors::of_tensor(&tensor, mode, self.treatment.weight.unwrap_or_default())?
+        };
+        if self.mode.is_none() {
+            console.note(&format!("the words are those of the mode {}", vectors.mode().name()));
         }
-        let input = Input { paths: vec![self.source.clone()], options: self.options.clone() };
-        let tensor = input.read(console)?.0.cut(&self.treatment.cuts)?;
-        let mode = self.mode.as_deref().map_or(Ok(having(tensor.modes())), |mode| tensor.find_mode(mode))?;
-        Ok(Vectors::of_tensor(&tensor, mode, self.treatment.weight.unwrap_or_default())?)
+        Ok(vectors)
     }
+}
+
+/// Any mode suits, unless it holds verbs and nouns are wanted, or the other way round.
+pub fn of_class(class: WordClass) -> impl Fn(&Mode) -> usize {
+    move |mode| usize::from(mode.name().eq_ignore_ascii_case("verb") == (class == WordClass::Verb))
 }

@@ -1,7 +1,7 @@
 //! A parse as relations between content words, named alike for Universal Dependencies and for the
 //! labels of spaCy's English.
 
-use super::conllu::{Sentence, Word};
+use super::conllu::Sentence;
 
 pub(super) struct Dependency<'a> {
     pub head: usize,
@@ -11,9 +11,9 @@ pub(super) struct Dependency<'a> {
     pub preposition: Option<usize>,
 }
 
-/// A word's relation to its head, without any subtype. A passive counts as its active.
-pub(super) fn relation_of<'a>(word: &Word<'a>) -> &'a str {
-    match word.relation {
+/// A relation without any subtype. A passive counts as its active.
+pub(super) fn plain_relation(relation: &str) -> &str {
+    match relation {
         "nsubj:pass" | "nsubjpass" | "dobj" => "obj",
         "obl:agent" => "nsubj",
         "dative" => "iobj",
@@ -46,7 +46,7 @@ impl<'a> Dependency<'a> {
     pub fn of(sentence: &Sentence<'a>, dependent: usize) -> Option<Self> {
         let (words, word) = (&sentence.words, &sentence.words[dependent]);
         let direct = |head, relation| Some(Self { head, dependent, relation, preposition: None });
-        let (head, relation) = (word.head?, relation_of(word));
+        let (head, relation) = (word.head?, plain_relation(word.relation));
         match prepositional_phrase(sentence, dependent) {
             Some((head, by)) if relation == "nsubj" || words[by].relation == "agent" => direct(head, "nsubj"),
             Some((head, at)) => Some(Self { head, dependent, relation: "prep", preposition: Some(at) }),

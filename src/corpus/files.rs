@@ -12,6 +12,7 @@ use walkdir::WalkDir;
 use super::options::{Case, Context, Count, Token, Unit};
 use super::parsed::{Parser, word_flags};
 use super::plain::{Page, Splitter};
+use super::tags::Strangers;
 use super::transcript::{Scribe, folded};
 use super::units::Units;
 use super::{CountProgress, conllu, plain};
@@ -92,7 +93,8 @@ pub(super) fn stop_words(path: &Path, encoding: Option<&str>) -> Result<HashSet<
             .split(['#', '|'])
             .take(1)
             .flat_map(|line| line.split(|c: char| c.is_whitespace() || ",;\"".contains(c)));
-        words.extend(cells.filter(|cell| !cell.is_empty()).map(folded));
+        let spellings = |cell: &str| [folded(cell), folded(&cell.replace('’', "'"))];
+        words.extend(cells.filter(|cell| !cell.is_empty()).flat_map(spellings));
         Ok(())
     })?;
     Ok(words)
@@ -100,13 +102,19 @@ pub(super) fn stop_words(path: &Path, encoding: Option<&str>) -> Result<HashSet<
 
 pub(super) struct Worker<'a> {
     pub scribe: Scribe<'a>,
+    pub strangers: Strangers,
     splitter: Splitter,
     parser: Parser,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(scribe: Scribe<'a>) -> Self {
-        Self { scribe, splitter: Splitter::default(), parser: Parser::default() }
+    pub fn new(count: &Count, scribe: Scribe<'a>) -> Self {
+        Self {
+            scribe,
+            strangers: Strangers::new(count),
+            splitter: Splitter::default(),
+            parser: Parser::default(),
+        }
     }
 }
 
@@ -164,7 +172,7 @@ impl Reading<'_> {
         text.for_each_numbered_chunk(
             workers,
             cut,
-            |Worker { scribe, splitter, parser }, chunk, line, number| {
+            |Worker { scribe, strangers, splitter, parser }, chunk, line, number| {
                 let mut units = Units::new(unit, name, number == 0);
                 scribe.lowers = lowers;
                 if is_parsed {
@@ -175,6 +183,7 @@ impl Reading<'_> {
                             .then(|| line.to_string());
                         units.go_on(line, sentence.document.or(by_line.as_deref()), scribe);
                         scribe.words += sentence.words.len() as u64;
+                        strangers.meet(sentence);
                         parser.read(count, sentence, scribe);
                         Ok(())
                     })?;

@@ -9,6 +9,7 @@ mod options;
 mod parsed;
 mod plain;
 mod svo;
+mod tags;
 mod tally;
 mod transcript;
 mod units;
@@ -93,15 +94,19 @@ impl Count {
             (stop_words.transpose()?.unwrap_or_default(), rayon::current_num_threads());
         let held = (self.budget() / 4).min(MOST_TRANSCRIPT_BYTES) as usize / size_of::<Item>() / threads;
         let worker = |_| {
-            Ok(Worker::new(Scribe::new(
-                self.mode_names().len(),
-                self.has_tuples(),
-                &stop_words,
-                Spool::new(held, &folder)?,
-            )))
+            Ok(Worker::new(
+                self,
+                Scribe::new(
+                    self.mode_names().len(),
+                    self.has_tuples(),
+                    &stop_words,
+                    Spool::new(held, &folder)?,
+                ),
+            ))
         };
         let mut workers = (0..threads).map(worker).collect::<Result<Vec<_>>>()?;
         Reading { count: self, files: &files::list(paths)?, watch: &watch }.run(&mut workers)?;
+        tags::Strangers::check(&workers.iter().map(|worker| &worker.strangers).collect::<Vec<_>>())?;
 
         let sum = |part: fn(&Scribe) -> u64| workers.iter().map(|worker| part(&worker.scribe)).sum();
         let size =

@@ -1,7 +1,7 @@
 //! Writes down what each context needs of a parsed sentence.
 
 use super::conllu::{Sentence, Word};
-use super::dependencies::Dependency;
+use super::dependencies::{Dependency, plain_relation};
 use super::options::{Context, Count, Slot, Token};
 use super::svo::{Frame, particles};
 use super::transcript::{Scribe, flag};
@@ -145,7 +145,10 @@ impl Reader<'_, '_> {
         let (count, sentence) = (self.count, self.sentence);
         let is_wanted = |found: &Dependency| {
             count.relations.is_empty()
-                || count.relations.iter().any(|name| name.eq_ignore_ascii_case(found.relation))
+                || count
+                    .relations
+                    .iter()
+                    .any(|name| plain_relation(name).eq_ignore_ascii_case(found.relation))
         };
         // In an interleaved count, `--context-pos` is about the window.
         let partners = if count.context == Context::Syntax { &count.context_pos[..] } else { &[] };

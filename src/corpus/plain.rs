@@ -123,7 +123,7 @@ impl Splitter {
     #[cold]
     fn learn(&mut self, run: &str, scribe: &mut Scribe) {
         let first = self.words.len();
-        self.words.extend(run.unicode_words().map(|word| scribe.word(word)));
+        self.words.extend(run.replace('’', "'").unicode_words().map(|word| scribe.word(word)));
         let may_end_sentence =
             !run.chars().all(char::is_alphanumeric) && !self.sentence_starts(run, " A").is_empty();
         self.known.push(match self.words[first..] {

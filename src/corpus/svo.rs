@@ -1,7 +1,7 @@
 //! Finds who does what to whom, in Universal Dependencies or in the labels of spaCy's English.
 
 use super::conllu::Sentence;
-use super::dependencies::{prepositional_phrase, relation_of};
+use super::dependencies::{plain_relation, prepositional_phrase};
 use super::options::Slot;
 
 const SUBJECT: &[&str] = &["nsubj"];
@@ -42,7 +42,9 @@ impl Frame {
                 Some((head, preposition)) if head == verb && !clause.agents().contains(&at) => {
                     phrases.extend(clause.nouns(vec![at]).into_iter().map(|noun| (preposition, noun)));
                 }
-                None if word.head == Some(verb) && relation_of(word) == "iobj" => indirect_objects.push(at),
+                None if word.head == Some(verb) && plain_relation(word.relation) == "iobj" => {
+                    indirect_objects.push(at)
+                }
                 _ => {}
             }
         }
@@ -56,7 +58,12 @@ impl Frame {
 /// The particles that a verb's label needs, as in `give_up`. Dutch and German treebanks may have
 /// them in the lemma already.
 pub(super) fn particles(sentence: &Sentence, verb: usize, by_lemma: bool) -> impl Iterator<Item = String> {
-    let particles = sentence.dependents(verb, PARTICLE).map(|at| sentence.words[at].lemma.to_lowercase());
+    // A particle may have several words, as "aan de kaak" has in Dutch.
+    let spelled = |at: usize| {
+        let words = [at].into_iter().chain(sentence.dependents(at, &["fixed"]));
+        words.map(|at| sentence.words[at].lemma.to_lowercase()).collect::<Vec<_>>().join("_")
+    };
+    let particles = sentence.dependents(verb, PARTICLE).map(spelled);
     particles.filter(move |particle| !by_lemma || !sentence.words[verb].includes_particle(particle))
 }
 

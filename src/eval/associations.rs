@@ -103,11 +103,7 @@ impl Norms {
         if !is_pajek.map_err(|error| error.in_file(path))? {
             let table =
                 ReadOptions { encoding: encoding.map(Into::into), ..ReadOptions::default() }.read(&[path])?.0;
-            return if table.order() == 2 {
-                Ok(Self(table))
-            } else {
-                Err(Error::data("norms need a stimulus, a response and a count").in_file(path))
-            };
+            return Self::of_table(&table).map_err(|error| error.in_file(path));
         }
         let (mut section, mut words, mut arcs) = (String::new(), HashMap::new(), Vec::new());
         for_each_line(path, encoding, |line| {
@@ -135,6 +131,29 @@ impl Norms {
         Tensor::from_labels(&["stimulus", "response"], arcs).map(Self).map_err(|error| error.in_file(path))
     }
 
+    /// The columns go by their names, or else by their order. Letter case does not tell words apart.
+    fn of_table(table: &Tensor) -> Result<Self> {
+        let named = |names: [&str; 2]| names.into_iter().find_map(|name| table.find_mode(name).ok());
+        let modes = match (named(["stimulus", "cue"]), named(["response", "target"])) {
+            (Some(stimulus), Some(response)) => [stimulus, response],
+            _ if table.order() == 2 => [0, 1],
+            _ => {
+                return Err(Error::data(
+                    "of several columns of words, two must be named stimulus and response",
+                ));
+            }
+        };
+        let word = |mode: usize, entry: usize| {
+            table.modes()[mode].label(table.indices(mode)[entry] as usize).to_lowercase()
+        };
+        let rows = table
+            .values()
+            .iter()
+            .enumerate()
+            .map(|(entry, &count)| (modes.map(|mode| word(mode, entry)), count));
+        Tensor::from_labels(&["stimulus", "response"], rows).map(Self)
+    }
+
     /// Takes every first associate whose words occur at least `least` times, and as many pairs of
     /// each other class at random.
     pub fn judge(&self, vectors: &Vectors, least: f64, seed: u64) -> Result<AssociationReport> {
@@ -142,7 +161,7 @@ impl Norms {
         let words = [0, 1].map(|mode| {
             let find = |row| {
                 vectors
-                    .find_in_any_case(&norms.modes()[mode].label(row).to_lowercase())
+                    .find_in_any_case(&norms.modes()[mode].label(row))
                     .filter(|&word| vectors.frequency(word) >= least)
             };
             (0..norms.shape()[mode]).map(find).collect::<Vec<_>>()

@@ -78,6 +78,9 @@ pub fn clusters(vectors: &Vectors, classes: &Clustering, clusterer: &Clusterer) 
             class_of.len()
         ))
         .with_help("check --mode"));
+    } else if count == class_of.len() {
+        return Err(Error::data("no two of the words that have vectors share a class")
+            .with_help("the list needs a column of words, and one of their classes"));
     }
     let clustering =
         clusterer.run(&vectors.most_frequent(usize::MAX, |word| class_of.contains_key(&word))?, count)?;

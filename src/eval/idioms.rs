@@ -86,6 +86,7 @@ impl Idioms {
         };
         let (verbs, nouns) = (spellings(0), spellings(1));
         let pair = |idiom: &Vec<String>| {
+            let idiom = idiom.strip_prefix(&["to".to_owned()]).unwrap_or(idiom);
             let (noun, verb) = idiom.split_last()?;
             let noun = [noun.strip_suffix('s'), Some(noun)]
                 .into_iter()
@@ -103,7 +104,8 @@ impl Idioms {
             return Err(Error::data(format!(
                 "none of the {} idioms is a verb and a noun of the matrix",
                 self.0.len()
-            )));
+            ))
+            .with_help("write one to a line, with the verb first and the noun last, as in \"take place\""));
         }
         let retrieval = |method: String, chosen: &mut dyn Iterator<Item = &Expression>| {
             let chosen: HashSet<(String, String)> =

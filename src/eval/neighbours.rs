@@ -186,9 +186,13 @@ impl Domains {
     pub fn read(path: impl AsRef<Path>, class: WordClass, encoding: Option<&str>) -> Result<Self> {
         let (mut domains, wanted) = (Self::default(), if class == WordClass::Noun { "n" } else { "v" });
         for_each_line(path.as_ref(), encoding, |line| {
+            // Between other separators, a word or a domain may hold a space.
+            let marks = ['\t', ',', ';', '|'];
+            let is_spaced = line.contains('#') || !line.contains(marks);
+            let separators = |c: char| marks.contains(&c) || is_spaced && c == ' ';
             let fields: Vec<&str> = line
-                .split([' ', '\t', ',', ';', '|'])
-                .map(|field| field.trim_matches('"'))
+                .split(separators)
+                .map(|field| field.trim().trim_matches('"'))
                 .filter(|field| !field.is_empty())
                 .collect();
             let at = fields.iter().position(|field| field.matches('#').count() == 2).unwrap_or(0);

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::io::rows::Sheet;
 use crate::io::source::display_name;
+use crate::tensor::slot_name;
 use crate::tensor::{Mode, position_of};
 use crate::{Error, ReadOptions, Result};
 
@@ -67,12 +68,13 @@ const NOUNS: &[&str] = &["argument", "noun", "dependent", "filler"];
 fn mode_of_role(role: &str, modes: &[Mode]) -> Option<usize> {
     let role = role.to_lowercase();
     let named = |name: &str| modes.iter().position(|mode| mode.name().to_lowercase() == name);
-    let is_among =
-        |names: &[&str]| role.split(|c: char| !c.is_alphanumeric()).any(|word| names.contains(&word));
+    let speaks_of = |name: &str| {
+        role.split(|c: char| !c.is_alphanumeric()).any(|word| word.len() > 1 && slot_name(word) == name)
+    };
     let usual = |name, place| named(name).or(Some(place).filter(|_| modes.len() == 3));
     match named(&role) {
-        None if is_among(&["arg0", "agent", "subj", "nsubj", "subject", "su"]) => usual("subject", 1),
-        None if is_among(&["arg1", "patient", "obj", "dobj", "object", "obj1"]) => usual("object", 2),
+        None if speaks_of("subject") => usual("subject", 1),
+        None if speaks_of("object") => usual("object", 2),
         found => found,
     }
 }

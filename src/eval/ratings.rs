@@ -100,8 +100,8 @@ pub fn similarity_ratings(
 
 fn by_similarity(vectors: &Vectors, items: Items) -> Result<RatingsReport> {
     if items.task != Task::Similarity {
-        return Err(Error::data("a tensor can be judged by pairs of similar words only")
-            .with_help("other ratings need a fitted model"));
+        return Err(Error::data("these ratings are not of pairs of similar words")
+            .with_help("other ratings need a whole fitted model, without --mode"));
     }
     let covered = Covered::new(items, |_, word| vectors.find_in_any_case(word))?;
     let cosine = |words: &Words| {

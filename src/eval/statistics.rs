@@ -14,7 +14,7 @@ pub struct Spread {
 impl Spread {
     pub(crate) fn of(values: impl IntoIterator<Item = f64>) -> Self {
         let values: Vec<f64> = values.into_iter().collect();
-        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        let mean = values.iter().fold(0.0, |sum, value| sum + value) / values.len() as f64;
         let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
         Self { mean, deviation: (squares / (values.len().max(2) - 1) as f64).sqrt() }
     }

@@ -174,6 +174,10 @@ impl ReadOptions {
                 let how = text.encoding_note();
                 how + &match first.as_deref() {
                     None => return Err(Error::data("there are no entries: the file is empty")),
+                    _ if write::unpacked(path).extension().is_some_and(|name| name == "conllu") => {
+                        return Err(Error::data("this is a parsed corpus, not a table of counts")
+                            .with_help("`polyad count` makes one of it"));
+                    }
                     Some("%%matrixmarket") => matrix_market::read(text, self, collector)?,
                     Some("ktensor" | "tensor") if toolbox::is_dense(text.head()?) => {
                         toolbox::read(text, collector)?

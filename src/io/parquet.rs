@@ -139,10 +139,10 @@ impl Cells {
                 self.fill(own, rows, |value, text| spell(Field::convert_int32(kind, value), text))
             }
             Int64ColumnReader(own) => {
-                self.fill(own, rows, |value, text| spell(Field::convert_int64(kind, value), text))
+                self.fill(own, rows, |value, text| spell_field(Field::convert_int64(kind, value), text))
             }
             Int96ColumnReader(own) => {
-                self.fill(own, rows, |value, text| spell(Field::convert_int96(kind, value), text))
+                self.fill(own, rows, |value, text| spell_field(Field::convert_int96(kind, value), text))
             }
             // pandas turns whole numbers into floats, and ids must not become 7.0.
             FloatColumnReader(own) => {
@@ -178,6 +178,16 @@ impl Cells {
         }
         Ok(())
     }
+}
+
+/// A time reads as in a CSV file: without a zone, and without the parts that are zero.
+fn spell_field(field: Field, text: &mut String) -> Result<()> {
+    if !matches!(field, Field::TimestampMillis(_) | Field::TimestampMicros(_)) {
+        return spell(field, text);
+    }
+    let whole = field.to_string();
+    let ends = [" +00:00", ".000000", ".000", " 00:00:00"];
+    spell(ends.iter().fold(&*whole, |time, end| time.strip_suffix(end).unwrap_or(time)), text)
 }
 
 fn spell(value: impl std::fmt::Display, text: &mut String) -> Result<()> {

@@ -8,6 +8,7 @@ use super::dialect::Dialect;
 use super::number::Numbers;
 use super::source::{Source, Text, display_name};
 use super::table::{Body, Top};
+use crate::tensor::composed;
 use crate::{Error, Result};
 
 pub(crate) struct Rows {
@@ -106,7 +107,7 @@ impl Sheet {
             numbers: table.numbers,
         };
         table.for_each_batch(|cells, lines| {
-            let owned = |row: &[Cow<str>]| row.iter().map(|cell| cell.to_string()).collect();
+            let owned = |row: &[Cow<str>]| row.iter().map(|cell| composed(cell).into_owned()).collect();
             sheet.rows.extend(cells.chunks_exact(sheet.names.len()).map(owned));
             sheet.lines.extend(lines);
             Ok(())

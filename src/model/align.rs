@@ -1,7 +1,7 @@
 //! Brings a tensor into a model's terms: its order of modes, and for some modes its rows.
 
 use super::Model;
-use crate::tensor::{Mode, Tensor, matching_order};
+use crate::tensor::{Mode, Tensor, places_among};
 use crate::{Error, Result};
 
 const COLUMNS_HELP: &str = "if the columns are in another order than the model's, pass --modes";
@@ -42,7 +42,7 @@ impl Model {
         }
         let [ours, theirs] =
             [&self.modes[..], modes].map(|modes| modes.iter().map(Mode::name).collect::<Vec<_>>());
-        Ok(matching_order(&ours, &theirs).unwrap_or_else(|| (0..modes.len()).collect()))
+        Ok(places_among(&ours, &theirs))
     }
 
     /// The mode in which the most entries of `tensor` have a label that the model lacks, or the

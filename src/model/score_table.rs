@@ -14,7 +14,7 @@ use crate::io::output::{Outputs, write_lines};
 use crate::io::rows::Rows;
 use crate::io::text::{cell, unguarded};
 use crate::limits::MAX_ORDER;
-use crate::tensor::position_of;
+use crate::tensor::{places_among, position_of, slot_name};
 use crate::{Error, ReadOptions, Result};
 
 /// Marks a slot that is summed out, or to be filled.
@@ -68,20 +68,18 @@ impl Slots<'_> {
 impl Model {
     fn open_tuples(&self, path: &Path, options: &ReadOptions) -> Result<(Rows, Slots<'_>)> {
         let names: Vec<&str> = self.modes.iter().map(|mode| mode.name()).collect();
-        let by_name = |cells: &[&str]| -> Option<Vec<usize>> {
-            names
-                .iter()
-                .map(|name| cells.iter().position(|cell| cell.to_lowercase() == name.to_lowercase()))
-                .collect()
+        let has_all_names = |cells: &[&str]| {
+            names.iter().all(|name| cells.iter().any(|cell| slot_name(cell) == slot_name(name)))
         };
         let is_label =
             |cell: &&str| *cell == OPEN_SLOT || self.modes.iter().any(|mode| mode.find(cell).is_some());
-        let is_header =
-            |cells: &[&str]| by_name(cells).map(|_| true).or(cells.iter().any(is_label).then_some(false));
+        let is_header = |cells: &[&str]| {
+            has_all_names(cells).then_some(true).or(cells.iter().any(is_label).then_some(false))
+        };
         let rows = Rows::open(path, options, is_header)?;
         let header = rows.names();
         let columns = match &options.modes[..] {
-            [] => by_name(&header).unwrap_or_else(|| (0..rows.width().min(self.order())).collect()),
+            [] => places_among(&names, &header),
             chosen => chosen
                 .iter()
                 .map(|name| position_of(name, header.iter().copied(), "column"))

@@ -126,7 +126,15 @@ impl Clustering {
                 columns().filter(|&column| column != words).min_by_key(|&column| sheet.is_numeric(column)),
             );
         }
-        sheet.keep_filled(&[&classes[..], &[words]].concat());
+        sheet.keep_filled(&[words]);
+        let listed = sheet.rows.len();
+        sheet.keep_filled(&classes);
+        if 2 * sheet.rows.len() <= listed {
+            let cause = format!("only {} of the {listed} words have a class beside them", sheet.rows.len());
+            return Err(Error::data(cause)
+                .in_file(&sheet.path)
+                .with_help("give each word a row with its class"));
+        }
         let clustering = |&class: &usize| {
             let (mut places, mut seen, mut clusters) =
                 (hashbrown::HashMap::new(), hashbrown::HashSet::new(), Vec::new());

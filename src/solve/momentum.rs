@@ -7,6 +7,8 @@ use crate::backend::Rule;
 /// HALS commits each row to a few components at once, which from a random start often ends in a
 /// poor optimum. This many plain multiplicative iterations first let the components take shape.
 pub(super) const OPENING: usize = 16;
+/// From a given start. It sets each row's scale, without which HALS could zero a whole component.
+pub(super) const GIVEN_OPENING: usize = 1;
 
 /// How far an update is carried on in the direction that it came from, `since` iterations after
 /// the rule began or the objective last rose, which it has done `setbacks` times.

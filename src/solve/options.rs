@@ -36,6 +36,9 @@ impl Options {
             _ if self.restarts == 0 => {
                 refuse("--restarts counts the runs, so it must be 1 or more", "leave it out for one run")
             }
+            _ if !self.penalty_shares.is_empty() && self.l1 + self.l2 == 0.0 => {
+                refuse("--penalty-shares shares out a penalty, but there is none", "pass --l1 or --l2")
+            }
             _ if self.restarts > 1 && self.ensemble > 1 => refuse(
                 "--restarts keeps the best run, and --ensemble keeps them all",
                 "pass only one of them",
@@ -161,7 +164,7 @@ impl Options {
         let largest = tensor.summary().largest.max(-tensor.summary().smallest);
         if !(1.0 / MAX_VALUE..=MAX_VALUE).contains(&largest) {
             let cause = format!(
-                "the largest value is {largest:e}, but it must be from {:e} to {MAX_VALUE:e}",
+                "the largest value is {largest:e}, but it must be from {:.0e} to {MAX_VALUE:e}",
                 1.0 / MAX_VALUE
             );
             return Err(Error::too_large(cause).with_help("change the unit of the values"));

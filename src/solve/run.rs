@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::least_squares::pseudo_inverse;
-use super::momentum::{OPENING, momentum};
+use super::momentum::{GIVEN_OPENING, OPENING, momentum};
 use crate::backend::{Backend, Measure, Pass, Precision, Rule, Setup, State};
 use crate::model::{Loss, Options, Stop};
 use crate::tensor::Problem;
@@ -106,12 +106,12 @@ impl<'a> Run<'a> {
 
     /// The rule of the next iteration, and the iteration at which that rule began.
     fn rule(&self) -> (Rule, usize) {
-        let has_opening =
-            self.setup.rule == Rule::Hals && self.setup.extrapolates && self.options.init.is_none();
+        let has_opening = self.setup.rule == Rule::Hals && self.setup.extrapolates;
+        let opening = if self.options.init.is_some() { GIVEN_OPENING } else { OPENING };
         match self.record.iterations {
             _ if !has_opening => (self.setup.rule, 0),
-            done if done < OPENING => (Rule::Multiplicative, 0),
-            _ => (Rule::Hals, OPENING),
+            done if done < opening => (Rule::Multiplicative, 0),
+            _ => (Rule::Hals, opening),
         }
     }
 

@@ -6,6 +6,7 @@ mod cut;
 mod interner;
 mod labels;
 mod layout;
+mod names;
 mod problem;
 mod reshape;
 mod schedule;
@@ -26,6 +27,7 @@ pub(crate) use interner::Interner;
 pub use labels::Labels;
 pub(crate) use labels::{Strings, composed};
 pub(crate) use layout::{Layout, QUAD};
+pub(crate) use names::{matching_order, places_among, position_of, slot_name};
 pub(crate) use problem::{Problem, Rows};
 pub(crate) use reshape::push_part;
 pub(crate) use schedule::{Schedule, Segment};
@@ -108,27 +110,6 @@ impl Mode {
         };
         self.find(word).or_else(|| self.find(&lower)).or_else(|| self.find(&capitalized()))
     }
-}
-
-/// Finds a column or mode that a user gave by name, in any letter case, or by number from 1.
-pub(crate) fn position_of<'a>(
-    wanted: &str,
-    names: impl IntoIterator<Item = &'a str>,
-    what: &str,
-) -> Result<usize> {
-    let names: Vec<&str> = names.into_iter().collect();
-    let wanted = wanted.trim();
-    let by_number = || wanted.parse::<usize>().ok()?.checked_sub(1).filter(|&at| at < names.len());
-    (names.iter().position(|&name| name == wanted))
-        .or_else(|| names.iter().position(|name| name.to_lowercase() == wanted.to_lowercase()))
-        .or_else(by_number)
-        .ok_or_else(|| {
-            let named: Vec<&str> = names.iter().copied().filter(|name| !name.is_empty()).collect();
-            let or_name =
-                if named.is_empty() { String::new() } else { format!(", or one of: {}", named.join(", ")) };
-            Error::options(format!("there is no {what} {wanted:?}"))
-                .with_help(format!("give a number from 1 to {}{or_name}", names.len()))
-        })
 }
 
 /// A sparse tensor of order 2 to 8. An absent entry is a zero.
@@ -366,14 +347,4 @@ pub(crate) fn indexed_modes(shape: &[usize]) -> Result<Vec<Mode>> {
     }
     crate::limits::ensure_memory(bytes, job).map_err(|error| error.with_help(INDICES_AS_LABELS))?;
     Ok(shape.iter().enumerate().map(|(mode, &len)| Mode::indexed(Mode::default_name(mode), len)).collect())
-}
-
-/// Where each of `wanted` stands in `names`, if the two hold the same names in any letter case.
-pub(crate) fn matching_order(wanted: &[impl AsRef<str>], names: &[impl AsRef<str>]) -> Option<Vec<usize>> {
-    let mut left: Vec<Option<String>> = names.iter().map(|name| Some(name.as_ref().to_lowercase())).collect();
-    let take =
-        |name: String| left.iter_mut().position(|other| other.take_if(|other| *other == name).is_some());
-    let positions: Option<Vec<usize>> =
-        wanted.iter().map(|name| name.as_ref().to_lowercase()).map(take).collect();
-    positions.filter(|_| wanted.len() == names.len())
 }

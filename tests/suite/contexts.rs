@@ -63,7 +63,7 @@ fn words_and_sentences_follow_unicode() {
     let pairs = |text| count(text, "--context window --window 1 --side right");
     assert_eq!(
         pairs("“Don’t,” said Zoe\u{308}—3.5 ΟΔΟΣ."),
-        "3.5 οδος 1; don’t said 1; said zoë 1; zoë 3.5 1"
+        "3.5 οδος 1; don't said 1; said zoë 1; zoë 3.5 1"
     );
     assert_eq!(pairs("Pears etc. are ripe!Eat up."), "are ripe 1; eat up 1; etc are 1; pears etc 1");
     assert_eq!(pairs("我们。你好"), "你 好 1; 我 们 1");
@@ -191,4 +191,18 @@ fn counts_never_become_part_of_their_corpus() {
     }
     folder.write("treebank/a.conllu", "1\ta\ta\tX\t_\t_\t0\troot\t_\t_\n2\tb\tb\tX\t_\t_\t1\tdep\t_\t_\n");
     folder.run("count treebank --context window -o treebank/new.tsv");
+}
+
+#[test]
+fn a_mistyped_tag_is_an_error_and_another_parsers_name_is_not() {
+    let folder = Folder::new();
+    folder.write("a", "1\teat\teat\tVERB\t_\t_\t0\troot\t_\t_\n2\tfish\tfish\tNOUN\t_\t_\t1\tobj\t_\t_\n");
+    assert_eq!(
+        count_in(&folder, "--context syntax --pos NOUN,PROPN --relations dobj,amod").unwrap().tensors[0]
+            .nonzeros(),
+        1
+    );
+    assert_mentions(&count_in(&folder, "--context syntax --pos NOUN,PROPM").unwrap_err(), &["\"PROPM\""]);
+    assert_mentions(&count_in(&folder, "--context syntax --relations obj,amdo").unwrap_err(), &["\"amdo\""]);
+    assert_eq!(count("it's it’s", "--context window"), "it's it's 2");
 }

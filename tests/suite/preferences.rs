@@ -294,3 +294,17 @@ fn an_ensemble_above_the_limit_of_one_rank_takes_new_rows() {
             .for_each(|(&found, &total)| assert_close(found, total, 1e-3 * total, "a total"));
     }
 }
+
+#[test]
+fn short_column_names_find_their_slots() {
+    let folder = Folder::new();
+    folder.run("fit SHIPPED --rank 4 --iterations 10 -o model");
+    folder.write("clean.tsv", "take\tman\tplace\n");
+    folder.write("short.csv", "Subj;Verb;Obj\nman;take;place\n");
+    assert_eq!(folder.run("score model short.csv"), folder.run("score model clean.tsv"));
+    let fillers = |more: &str| folder.run(&format!("complete model take man _ --top 100{more}"));
+    assert!(fillers("").contains("\nplace ") && !fillers(" --known short.csv").contains("\nplace "));
+    assert_mentions(&folder.run("similar model man woman"), &["subject"]);
+    folder.fail("score model clean.tsv -o scores.csv", 2);
+    folder.fail("similar model man -o near.tsv", 2);
+}

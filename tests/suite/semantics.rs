@@ -384,6 +384,19 @@ fn associates_are_cut_by_both_rules() {
     let report =
         norms.judge(&Vectors::of_tensor(&self::classes(), 0, Weighting::None).unwrap(), 1.0, 0).unwrap();
     assert_eq!((report.pairs, report.coverage, report.results[0].first_or_not), (18, 1.0, 100.0));
+
+    let rows: String = "abcdef"
+        .chars()
+        .zip("bcdefa".chars())
+        .map(|(own, next)| format!("{own}1,x,{}0,9\n{next}0,y,{own}0,1\n", own.to_uppercase()))
+        .collect();
+    let table =
+        Norms::read(Folder::new().write("a.csv", format!("Response,note,Stimulus,count\n{rows}")), None);
+    let again = table
+        .unwrap()
+        .judge(&Vectors::of_tensor(&self::classes(), 0, Weighting::None).unwrap(), 1.0, 0)
+        .unwrap();
+    assert_eq!((again.pairs, again.results[0].first_or_not), (18, 100.0));
 }
 
 #[test]

@@ -27,7 +27,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let norms = Norms::read(&self.norms, self.source.options.encoding.as_deref())?;
-        let report = norms.judge(&self.source.vectors(None, console)?, self.min_word_count, self.seed)?;
+        let report = norms.judge(&self.source.vectors(|_| 0, console)?, self.min_word_count, self.seed)?;
         let row = |score: &str, result: &Discrimination| {
             let rule = if result.rule == ThresholdRule::Equal { "equal" } else { "growing" };
             let shares = result

@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::ReadOptions;
-use polyad::eval::{self, ClusterReport};
+use polyad::eval::{self, ClusterReport, WordClass};
 use polyad::semantics::{Clusterer, Clustering};
+use polyad::{Mode, ReadOptions};
 use serde_json::{Value, json};
 
 use crate::cli::cluster;
 use crate::cli::print::{self, Console};
 use crate::cli::shared::merged;
-use crate::cli::words::WordSource;
+use crate::cli::words::{WordSource, of_class};
 
 /// Entropy and purity of clusters, against a list of words and their classes
 #[derive(clap::Args)]
@@ -28,8 +28,13 @@ impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let mut options = ReadOptions::default();
         options.encoding.clone_from(&self.source.options.encoding);
-        let (lists, vectors) =
-            (Clustering::read(&self.classes, &options)?, self.source.vectors(None, console)?);
+        let lists = Clustering::read(&self.classes, &options)?;
+        let listed = || lists.iter().flat_map(|(_, list)| list.clusters.iter().flatten());
+        let has_most =
+            |mode: &Mode| 2 * listed().filter(|word| mode.find(&word.0).is_some()).count() > listed().count();
+        let vectors = self
+            .source
+            .vectors(|mode| 2 * usize::from(has_most(mode)) + of_class(WordClass::Noun)(mode), console)?;
         let judge = |(name, classes): (String, Clustering)| {
             Ok((name, eval::clusters(&vectors, &classes, &self.clusterer)?))
         };

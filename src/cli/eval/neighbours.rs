@@ -7,7 +7,7 @@ use polyad::eval::{Domains, NeighbourReport, NeighbourScore, Neighbourhood, Word
 use serde_json::json;
 
 use crate::cli::print::{self, Console};
-use crate::cli::words::WordSource;
+use crate::cli::words::{WordSource, of_class};
 
 #[derive(clap::Args)]
 pub struct WordNetFolder {
@@ -38,8 +38,10 @@ pub struct WordNetArgs {
 
 impl WordNetArgs {
     pub fn run(self, console: &Console) -> Result<()> {
-        let (wordnet, vectors) =
-            (WordNet::read(&self.folder.wordnet, self.pos)?, self.source.vectors(None, console)?);
+        let (wordnet, vectors) = (
+            WordNet::read(&self.folder.wordnet, self.pos)?,
+            self.source.vectors(of_class(self.pos), console)?,
+        );
         let busy = console.busy("comparing");
         let report = self.neighbourhood.wordnet(&vectors, &wordnet, &self.top)?;
         drop(busy);
@@ -69,7 +71,7 @@ pub struct DomainsArgs {
 impl DomainsArgs {
     pub fn run(self, console: &Console) -> Result<()> {
         let domains = Domains::read(&self.domains, self.pos, self.source.options.encoding.as_deref())?;
-        let (vectors, busy) = (self.source.vectors(None, console)?, console.busy("comparing"));
+        let (vectors, busy) = (self.source.vectors(of_class(self.pos), console)?, console.busy("comparing"));
         let report = self.neighbourhood.domains(&vectors, &domains, self.top)?;
         drop(busy);
         show(&report, console)

@@ -33,7 +33,7 @@ impl Args {
         let report = match self.source.mode.is_none().then(|| self.source.model()).transpose()?.flatten() {
             Some(model) => eval::ratings(&model, &self.files, &self.options)?,
             None => {
-                eval::similarity_ratings(&self.source.vectors(None, console)?, &self.files, &self.options)?
+                eval::similarity_ratings(&self.source.vectors(|_| 0, console)?, &self.files, &self.options)?
             }
         };
         console.note(&format!("read {}", report.how));
