@@ -85,6 +85,23 @@ def test_the_keyboard_finds_a_word_on_a_dark_phone(open_report):
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 22, 26)"
 
 
+def test_suggestions_finish_a_word_or_mend_it(open_report, tmp_path):
+    counts = {"forum": 9, "farm": 7, "formal": 5, "form": 3, "from": 2, "zebra": 20}
+    rows = "".join(f"{word}\tx\t{count}\n" for word, count in counts.items())
+    (tmp_path / "a.tsv").write_text(f"word\tcontext\tcount\n{rows}")
+    page, _ = open_report(tmp_path / "a.tsv", "-r 1")
+    for typed, meant in {
+        "For": ["forum", "formal", "form"],
+        "fomr": ["form"],
+        "formm": ["forum", "form", "farm", "formal", "from"],
+        "ezbra": ["zebra"],
+        "quux": [],
+    }.items():
+        page.fill("#search", typed)
+        expect(page.locator("#found")).to_contain_text(f"There is no word “{typed}”")
+        assert page.locator("#found .suggestion").all_inner_texts() == meant
+
+
 def test_labels_stay_text(open_report, tmp_path):
     labels = ["</script><script>alert(1)</script>", "<img src=x onerror=alert(1)>", "<!--", "a & b"]
     rows = "".join(f"{label}\t{label}\t2\n" for label in labels)

@@ -26,7 +26,6 @@ modes.forEach((mode, at) => {
   mode.row = (row) => (row === undefined ? mode.sums : factor().subarray(row * width, (row + 1) * width));
   mode.rows = once(() => new Map(mode.labels.map((label, row) => [label, row])));
   mode.lowered = once(() => mode.labels.map((label) => label.toLowerCase()));
-  mode.byFrequency = once(() => [...mode.labels.keys()].sort((a, b) => mode.totals[b] - mode.totals[a]));
 });
 
 // The row of a word as typed, or else in another letter case.
@@ -35,14 +34,34 @@ function find(mode, word) {
   return row < 0 ? undefined : row;
 }
 
-// The most frequent labels that begin as a word does, with as much of it as any has.
-function suggestions(among, word) {
-  for (let start = word.toLowerCase().slice(0, 40); start; start = start.slice(0, -1)) {
-    const rows = (mode) => mode.byFrequency().filter((row) => mode.lowered()[row].startsWith(start));
-    const labels = among.flatMap((mode) => rows(mode).slice(0, 5).map((row) => mode.labels[row]));
-    if (labels.length) return [...new Set(labels)].slice(0, 6);
+// Edits that turn one text into the other, a swap of two neighbours being one.
+function edits(a, b) {
+  let [older, old] = [[], Array.from({ length: b.length + 1 }, (_, j) => j)];
+  for (let i = 0; i < a.length; i++) {
+    const row = [i + 1];
+    for (let j = 0; j < b.length; j++) {
+      const swap = i && j && a[i] === b[j - 1] && a[i - 1] === b[j] ? older[j - 1] + 1 : Infinity;
+      row.push(Math.min(old[j] + (a[i] !== b[j]), old[j + 1] + 1, row[j] + 1, swap));
+    }
+    [older, old] = [old, row];
   }
-  return [];
+  return old[b.length];
+}
+
+// Labels that begin with a word, which may be half typed, and then those of src/tensor/suggest.rs.
+function suggestions(among, word) {
+  const typed = word.normalize().toLowerCase();
+  const most = typed.length <= 4 ? 1 : 2;
+  const distance = (label) => {
+    if (label.startsWith(typed)) return 0;
+    return typed.length <= 64 && Math.abs(label.length - typed.length) <= most ? edits(typed, label) : Infinity;
+  };
+  const near = among.flatMap((mode) => mode.lowered().flatMap((label, row) => {
+    const apart = distance(label);
+    return apart <= most ? [{ label: mode.labels[row], apart, total: mode.totals[row] }] : [];
+  }));
+  near.sort((a, b) => a.apart - b.apart || b.total - a.total);
+  return [...new Set(near.map(({ label }) => label))].slice(0, 6);
 }
 
 // What the other slots make of each column of the open one. An undefined row is summed out.
