@@ -29,6 +29,8 @@ pub(super) struct Lanczos<A> {
     /// Orthonormal columns. The block after the first `len` is the next to be applied.
     basis: Array2<f32>,
     len: usize,
+    /// How many tied vectors the latest start was given.
+    locked: usize,
     /// The lower half of basisᵀ·A·basis.
     projected: Array2<f64>,
 }
@@ -48,20 +50,47 @@ impl<A: FnMut(ArrayView2<f32>) -> Result<Array2<f32>>> Lanczos<A> {
         let basis =
             if dimension <= columns { Array2::eye(dimension) } else { Array2::zeros((dimension, columns)) };
         let projected = Array2::zeros((basis.ncols(), basis.ncols()));
-        let mut lanczos = Self { apply, rank: rank.min(dimension), random, basis, len: 0, projected };
-        // Two plain steps give the heaviest directions columns of their own. Else their rounding
-        // errors would swamp the lighter ones.
-        let mut start = Array2::zeros((dimension, block));
-        for step in (0..3).filter(|_| dimension > columns) {
-            if step > 0 {
-                start = (lanczos.apply)(start.view())?;
-                let (_, vectors) = eigen(cross(start.view(), start.view()).view())?;
-                rotate(start.view_mut(), &vectors);
-            }
-            lanczos.orthonormalize(&mut start)?;
-            lanczos.basis.slice_mut(s![.., ..block]).assign(&start);
+        let rank = rank.min(dimension);
+        let mut lanczos = Self { apply, rank, random, basis, len: 0, locked: 0, projected };
+        if dimension > columns {
+            lanczos.start()?;
         }
         Ok(lanczos)
+    }
+
+    /// Puts a random block after the basis. Two plain steps give the heaviest directions columns of
+    /// their own. Else their rounding errors would swamp the lighter ones.
+    fn start(&mut self) -> Result<()> {
+        let block = block_size(self.rank);
+        let mut start = Array2::zeros((self.basis.nrows(), block));
+        self.orthonormalize(&mut start)?;
+        for _ in 0..2 {
+            start = (self.apply)(start.view())?;
+            let (_, vectors) = eigen(cross(start.view(), start.view()).view())?;
+            rotate(start.view_mut(), &vectors);
+            self.orthonormalize(&mut start)?;
+        }
+        self.basis.slice_mut(s![.., self.len..self.len + block]).assign(&start);
+        Ok(())
+    }
+
+    /// One start finds only as many copies of a value as a block has vectors. So where it has found
+    /// that many, there may be more.
+    pub fn may_lack_ties(&self, values: &Array1<f64>) -> bool {
+        !self.basis.is_square() && tied_blocks(values, block_size(self.rank)).len() > self.locked
+    }
+
+    /// Keeps only the vectors of tied values, which must have converged, and starts again.
+    pub fn restart_with_ties(&mut self, values: &Array1<f64>) -> Result<()> {
+        let tied = tied_blocks(values, block_size(self.rank));
+        self.projected.fill(0.0);
+        for (to, &from) in tied.iter().enumerate() {
+            let vector = self.basis.column(from).to_owned();
+            self.basis.column_mut(to).assign(&vector);
+            self.projected[[to, to]] = values[from];
+        }
+        (self.len, self.locked) = (tied.len(), tied.len());
+        self.start()
     }
 
     /// Fills the basis, then shrinks it to the best vectors in its span.
@@ -143,6 +172,23 @@ impl<A: FnMut(ArrayView2<f32>) -> Result<Array2<f32>>> Lanczos<A> {
     pub fn into_vectors(self) -> Array2<f32> {
         self.basis.slice(s![.., ..self.rank]).to_owned()
     }
+}
+
+/// The places of whole blocks of falling values that lie much closer to each other than to the last.
+/// Further copies of the last value would change nothing.
+fn tied_blocks(values: &Array1<f64>, block: usize) -> Vec<usize> {
+    const ROUNDING: f64 = 1e-5;
+    let (mut tied, mut first) = (Vec::new(), 0);
+    while first + block < values.len() {
+        let (high, low, last) = (values[first], values[first + block - 1], values[values.len() - 1]);
+        if low - last > 32.0 * (high - low) + ROUNDING * high.abs() {
+            tied.extend(first..first + block);
+            first += block;
+        } else {
+            first += 1;
+        }
+    }
+    tied
 }
 
 /// Takes from a block what lies in the span of orthonormal columns, and gives their overlaps.

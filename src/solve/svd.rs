@@ -29,10 +29,13 @@ pub(super) fn fit(job: &Job, projector: &mut dyn Projector, seed: u64, watch: Li
     let stop = loop {
         let estimates = lanczos.cycle()?;
         trace.push(estimates.values.sum())?;
-        if has_converged(&estimates, options.tolerance) {
+        let is_converged = has_converged(&estimates, options.tolerance);
+        if is_converged && !lanczos.may_lack_ties(&estimates.values) {
             break Stop::Converged;
         } else if trace.len() >= options.iterations {
             break Stop::IterationLimit;
+        } else if is_converged {
+            lanczos.restart_with_ties(&estimates.values)?;
         }
     };
 

@@ -71,6 +71,24 @@ fn lanczos_finds_flat_steep_and_exhausted_spectra() {
 }
 
 #[test]
+fn the_svd_finds_every_copy_of_a_tied_value() {
+    let tail = |at: u32| 2.0 - f64::from(at) / 900.0;
+    for (ties, tied, step) in [(40, 1.995, 0.0), (75, 3.0, 0.0), (200, 3.0, 0.0), (75, 3.0, 1e-6)] {
+        let value = |at| if at < ties { tied + step * f64::from(at) } else { tail(at - ties) };
+        let diagonal =
+            Tensor::from_entries(&[900, 1000], (0..900).map(|at| ([at * 7 % 900, at], value(at)))).unwrap();
+        let mut expected: Vec<f64> = (0..900).map(value).collect();
+        expected.sort_by(|a, b| b.total_cmp(a));
+        let model = Fit::svd(80).run(&diagonal).unwrap();
+        for (at, (&found, expected)) in model.weights().iter().zip(expected).enumerate() {
+            assert_close(f64::from(found) / expected, 1.0, 1e-4, &format!("{ties} of {tied}, {at}"));
+        }
+        assert_eq!(model.training().stop, Stop::Converged);
+        assert_orthonormal(&model, "ties");
+    }
+}
+
+#[test]
 fn tucker_reports_its_true_loss_at_any_order() {
     for (shape, ranks) in
         [(&[12, 9][..], &[3, 3][..]), (&[9, 14, 11], &[2, 5, 3]), (&[5, 6, 7, 4], &[2, 3, 5, 2])]
