@@ -7,7 +7,8 @@ use polyad::{Device, DeviceKind, Fit, Loss, Precision, ReadOptions, Solver, Tens
 use serde::Serialize;
 use serde_json::json;
 
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 use super::shared::{GpuArgs, Input};
 
 /// Time this machine's devices, and check the results

@@ -4,7 +4,8 @@ use anyhow::Result;
 use polyad::{Model, Pair};
 use serde_json::{Value, json};
 
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 
 /// Match two models' components, and give the factor match score
 ///

@@ -5,7 +5,8 @@ use anyhow::Result;
 use polyad::{Completion, Model, ReadOptions, Score, ScoreBy};
 use serde_json::{Value, json};
 
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 use super::score;
 use super::shared::merged;
 

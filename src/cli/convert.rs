@@ -2,8 +2,8 @@ use anyhow::Result;
 use polyad::{Tensor, TensorFormat};
 use serde_json::Value;
 
+use super::console::Console;
 use super::model_args::Treatment;
-use super::print::Console;
 use super::shared::{Input, TensorOutput};
 
 /// Write a tensor in another format; select, reorder or unfold its modes; cut or weight it

@@ -6,7 +6,8 @@ use polyad::{Context, Count, CountProgress, Counted, Tensor, TensorFormat};
 use serde_json::{Value, json};
 
 use super::Usage;
-use super::print::{self, Console};
+use super::console::{Console, style};
+use super::print;
 use super::shared::{self, Size, TensorOutput};
 
 /// Count words in their contexts, in plain text or CoNLL-U
@@ -70,7 +71,7 @@ impl Args {
     fn count(&self, console: &Console) -> polyad::Result<Counted> {
         let bar = console.busy("reading");
         let counting = std::sync::Once::new();
-        bar.set_style(print::style("{bar:30} {msg} {bytes}, {bytes_per_sec}  {elapsed}"));
+        bar.set_style(style("{bar:30} {msg} {bytes}, {bytes_per_sec}  {elapsed}"));
         self.count.run_with(&self.corpus, |progress| {
             match progress {
                 CountProgress::Reading { bytes, total } => {
@@ -78,8 +79,7 @@ impl Args {
                     bar.set_position(bytes);
                 }
                 CountProgress::Tallying { done, total } => {
-                    counting
-                        .call_once(|| bar.set_style(print::style("{bar:30} counting {percent}%  {elapsed}")));
+                    counting.call_once(|| bar.set_style(style("{bar:30} counting {percent}%  {elapsed}")));
                     bar.set_length(total as u64);
                     bar.set_position(done as u64);
                 }

@@ -1,7 +1,8 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 
 /// List what --device can name, and what `auto` picks
 #[derive(clap::Args)]

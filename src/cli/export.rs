@@ -4,7 +4,8 @@ use anyhow::Result;
 use polyad::{ExportFormat, Model};
 use serde_json::json;
 
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 use super::shared;
 
 /// Write a model for other programs

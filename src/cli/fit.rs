@@ -8,9 +8,10 @@ use indicatif::ProgressBar;
 use polyad::{Checkpoints, Device, ErrorKind, Fit, Fitted, Progress, Share, Tensor};
 use serde_json::json;
 
+use super::console::{Console, style};
 use super::launch::Place;
 use super::model_args::{ModelArgs, RunArgs};
-use super::print::{self, Console};
+use super::print;
 use super::shared::{self, DeviceArgs, Input, Size};
 use super::show;
 
@@ -175,7 +176,7 @@ pub fn show_progress(bar: &ProgressBar, progress: Progress, runs: usize) -> Cont
     if bar.is_hidden() {
         return onward;
     } else if bar.length().is_none() {
-        bar.set_style(print::style("{bar:30} iteration {pos} of at most {len}  {msg}  {elapsed}"));
+        bar.set_style(style("{bar:30} iteration {pos} of at most {len}  {msg}  {elapsed}"));
         bar.set_length(progress.limit as u64);
     }
     let run = if runs > 1 { format!("run {} of {runs}  ", progress.restart + 1) } else { String::new() };

@@ -8,7 +8,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::Cli;
-use super::print::Console;
+use super::console::Console;
 
 /// Print a script that completes polyad's commands and options in a shell
 #[derive(clap::Args)]

@@ -4,6 +4,7 @@ mod bench;
 mod cluster;
 mod compare;
 mod complete;
+mod console;
 mod convert;
 mod count;
 mod devices;
@@ -34,8 +35,8 @@ use clap::{Parser, Subcommand};
 use polyad::ErrorKind;
 use sysinfo::{CpuRefreshKind, RefreshKind};
 
+use self::console::Console;
 pub use self::model_args::{MethodArgs, ModelArgs, RunArgs, Treatment};
-use self::print::Console;
 pub use self::shared::DeviceArgs;
 
 /// Factorize large sparse count tensors on any GPU, or on the CPU

@@ -6,7 +6,8 @@ use polyad::{Cuts, ReadOptions, Tensor, Weighting};
 use serde_json::json;
 
 use super::cluster;
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 use super::shared::{self, Input};
 
 /// Find fixed expressions, such as "take place" or "fall in love"

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use polyad::Model;
 
-use super::print::Console;
+use super::console::Console;
 use super::shared;
 
 /// Write a model as one web page, which needs no network or server

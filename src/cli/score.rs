@@ -4,7 +4,8 @@ use anyhow::Result;
 use polyad::{Model, OPEN_SLOT, ReadOptions, Score};
 use serde_json::json;
 
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 use super::shared;
 
 /// Rate tuples, seen or unseen

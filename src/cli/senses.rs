@@ -5,7 +5,8 @@ use polyad::semantics::{Inventory, Sense, SenseMethod, SenseOptions, SenseSpace}
 use polyad::{Fit, Model, ReadOptions, Tensor};
 use serde_json::{Value, json};
 
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 use super::shared::{self, DeviceArgs, Input};
 
 /// Find the senses of nouns

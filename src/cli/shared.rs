@@ -10,7 +10,8 @@ use polyad::{
 use serde_json::{Value, json};
 
 use super::Usage;
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -122,14 +123,13 @@ pub fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
     Ok(polyad::check_writable(output)?)
 }
 
-/// For results, which are always tab-separated.
 pub fn check_table_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
-    if TensorFormat::of_path(output).is_some_and(|format| format != TensorFormat::Tsv) {
-        return Err(Usage(format!(
-            "this is a tab-separated table, so {} must end in .tsv",
-            output.display()
-        ))
-        .into());
+    if TensorFormat::of_path(output)
+        .is_some_and(|format| !matches!(format, TensorFormat::Tsv | TensorFormat::Csv))
+    {
+        return Err(
+            Usage(format!("this is a table, so {} must end in .tsv or .csv", output.display())).into()
+        );
     }
     check_output(output, inputs)
 }

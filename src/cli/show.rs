@@ -4,7 +4,8 @@ use anyhow::Result;
 use polyad::{Kind, Loss, Model, Solver, Stop, Weighting};
 use serde_json::{Value, json};
 
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 use super::shared::{Size, merged};
 
 /// Print a model's components as ranked labels

@@ -4,7 +4,8 @@ use anyhow::Result;
 use polyad::semantics::{Measure, Neighbour, Vectors};
 use serde_json::{Value, json};
 
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 use super::shared;
 use super::words::WordSource;
 

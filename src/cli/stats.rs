@@ -3,7 +3,8 @@ use polyad::{Marginal, Mode};
 use serde::Serialize;
 use serde_json::json;
 
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 use super::shared::{self, Input};
 
 /// Describe a tensor, and say how its file was read

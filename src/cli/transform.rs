@@ -4,7 +4,8 @@ use anyhow::Result;
 use polyad::Model;
 use serde_json::{Value, json};
 
-use super::print::{self, Console};
+use super::console::Console;
+use super::print;
 use super::shared::{self, DeviceArgs, Input};
 
 /// Fold new labels of one mode into a fitted model

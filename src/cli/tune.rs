@@ -5,8 +5,9 @@ use anyhow::Result;
 use polyad::{Search, Trial, Tuning};
 use serde_json::json;
 
+use super::console::Console;
 use super::model_args::{MethodArgs, RunArgs};
-use super::print::{self, Console};
+use super::print;
 use super::shared::{self, DeviceArgs, Input};
 use super::{fit, show};
 

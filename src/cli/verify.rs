@@ -2,8 +2,9 @@ use anyhow::{Result, ensure};
 use polyad::{Check, Verdict};
 use serde_json::json;
 
+use super::console::Console;
 use super::model_args::ModelArgs;
-use super::print::{self, Console};
+use super::print;
 use super::shared::{DeviceArgs, Input};
 
 /// Check a device against the plain f64 reference, on your own data

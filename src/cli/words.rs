@@ -8,8 +8,8 @@ use polyad::semantics::Vectors;
 use polyad::{Cuts, Mode, Model, ReadOptions};
 
 use super::Usage;
+use super::console::Console;
 use super::model_args::Treatment;
-use super::print::Console;
 use super::shared::Input;
 
 #[derive(clap::Args)]

@@ -14,6 +14,7 @@ mod numpy;
 pub(crate) mod output;
 mod parquet;
 mod prepared;
+pub(crate) mod results;
 pub(crate) mod rows;
 pub(crate) mod source;
 mod table;

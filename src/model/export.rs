@@ -9,6 +9,7 @@ use npyz::WriterBuilder;
 
 use super::Model;
 use crate::io::output::{Outputs, write_lines};
+use crate::io::results::separator_of;
 use crate::io::text::{Shortest, cell, write_label_file};
 use crate::tensor::Mode;
 use crate::{Error, Result};
@@ -48,9 +49,9 @@ impl Model {
             (ExportFormat::Npy, Some(mode)) => {
                 outputs.write(path, |file| write_npy(self.factors[mode].view().into_dyn(), file))?
             }
-            (ExportFormat::Tsv, Some(mode)) => {
-                outputs.write(path, |file| write_rows(&self.modes[mode], self.factors[mode].view(), file))?
-            }
+            (ExportFormat::Tsv, Some(mode)) => outputs.write(path, |file| {
+                write_rows(&self.modes[mode], self.factors[mode].view(), separator_of(path), file)
+            })?,
             (ExportFormat::Npy | ExportFormat::Tsv, None) => self.write_folder(format, path, &mut outputs)?,
         }
         outputs.commit()
@@ -66,7 +67,7 @@ impl Model {
         for (at, (mode, factor)) in self.modes.iter().zip(&self.factors).enumerate() {
             if format == ExportFormat::Tsv {
                 outputs.write(&folder.join(format!("factor.{at}.tsv")), |file| {
-                    write_rows(mode, factor.view(), file)
+                    write_rows(mode, factor.view(), '\t', file)
                 })?;
                 continue;
             }
@@ -132,14 +133,14 @@ impl Model {
     }
 }
 
-/// Writes factor rows as a tab-separated table: a header, then each label with its cells.
-pub(crate) fn write_rows(mode: &Mode, rows: ArrayView2<f32>, file: &mut dyn Write) -> Result<()> {
-    write!(file, "{}", cell(mode.name(), '\t'))?;
-    (1..=rows.ncols()).try_for_each(|component| write!(file, "\t{component}"))?;
+/// Writes factor rows as a table: a header, then each label with its cells.
+pub(crate) fn write_rows(mode: &Mode, rows: ArrayView2<f32>, sep: char, file: &mut dyn Write) -> Result<()> {
+    write!(file, "{}", cell(mode.name(), sep))?;
+    (1..=rows.ncols()).try_for_each(|component| write!(file, "{sep}{component}"))?;
     writeln!(file)?;
     write_lines(file, rows.nrows(), |row, line| {
-        line.write_all(cell(&mode.label(row), '\t').as_bytes())?;
-        write_cells(rows.row(row), '\t', line)
+        line.write_all(cell(&mode.label(row), sep).as_bytes())?;
+        write_cells(rows.row(row), sep, line)
     })
 }
 

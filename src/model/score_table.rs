@@ -10,7 +10,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Loss, Model, Score};
-use crate::io::output::{Outputs, write_lines};
+use crate::io::output::write_lines;
+use crate::io::results::write_results;
 use crate::io::rows::Rows;
 use crate::io::text::{cell, unguarded};
 use crate::limits::MAX_ORDER;
@@ -120,7 +121,7 @@ impl Model {
         Ok(scored)
     }
 
-    /// As [`Model::score_table`], streamed to a tab-separated table. Gives the number of tuples, and of
+    /// As [`Model::score_table`], streamed to a TSV or CSV table. Gives the number of tuples, and of
     /// those that have an unknown label.
     pub fn write_scores(
         &self,
@@ -132,43 +133,47 @@ impl Model {
         let parts = &["value", "probability", "association"]
             [..if self.training.options.loss == Loss::Kl { 3 } else { 1 }];
         let (width, mut tuples, unknown) = (rows.width(), 0, AtomicUsize::new(0));
-        let write_row = |cells: &[Cow<str>], line: &mut Vec<u8>| {
-            slots.labels(cells).for_each(|label| line.extend(cell(label, '\t').bytes().chain([b'\t'])));
+        let write_row = |cells: &[Cow<str>], sep: char, line: &mut Vec<u8>| {
+            slots.labels(cells).for_each(|label| line.extend(cell(label, sep).bytes().chain([sep as u8])));
             match slots.score(cells) {
                 Ok(Score { value, probability, association }) => {
                     [Some(value), probability, association]
                         .into_iter()
                         .flatten()
-                        .try_for_each(|part| write_number(part, line))?;
+                        .try_for_each(|part| write_number(part, sep, line))?;
                 }
                 Err(labels) => {
                     unknown.fetch_add(1, Ordering::Relaxed);
-                    write!(line, "{}{}", "NA\t".repeat(parts.len()), cell(&labels.join(" "), '\t'))?;
+                    write!(
+                        line,
+                        "{}{}",
+                        format!("NA{sep}").repeat(parts.len()),
+                        cell(&labels.join(" "), sep)
+                    )?;
                 }
             }
             line.write_all(b"\n")
         };
-        let mut outputs = Outputs::default();
-        outputs.write(output.as_ref(), |file| {
-            self.modes.iter().try_for_each(|mode| write!(file, "{}\t", cell(mode.name(), '\t')))?;
-            writeln!(file, "{}\tunknown", parts.join("\t"))?;
+        write_results(output.as_ref(), |file, sep| {
+            self.modes.iter().try_for_each(|mode| write!(file, "{}{sep}", cell(mode.name(), sep)))?;
+            writeln!(file, "{}{sep}unknown", parts.join(&sep.to_string()))?;
             rows.for_each_batch(|cells, _| {
                 tuples += cells.len() / width;
                 write_lines(file, cells.len() / width, |row, line| {
-                    write_row(&cells[row * width..][..width], line)
+                    write_row(&cells[row * width..][..width], sep, line)
                 })
             })
         })?;
-        outputs.commit().map(|_| (tuples, unknown.into_inner()))
+        Ok((tuples, unknown.into_inner()))
     }
 }
 
-/// With the digits of an `f32`, as the factors have, and then a tab.
-fn write_number(number: f64, line: &mut Vec<u8>) -> std::io::Result<()> {
+/// With the digits of an `f32`, as the factors have, and then the separator.
+fn write_number(number: f64, sep: char, line: &mut Vec<u8>) -> std::io::Result<()> {
     match (number as f32).is_normal() {
         true => line.extend(zmij::Buffer::new().format_finite(number as f32).as_bytes()),
         false if number == 0.0 => line.push(b'0'),
         false => write!(line, "{number:.7e}")?,
     }
-    line.write_all(b"\t")
+    line.write_all(&[sep as u8])
 }

@@ -9,7 +9,8 @@ use serde::Serialize;
 use super::centroids::{Centroid, Ranked};
 use super::kmeans::{bisect, kmeans};
 use super::vectors::{Cells, Vectors};
-use crate::io::output::{Outputs, write_lines};
+use crate::io::output::write_lines;
+use crate::io::results::write_results;
 use crate::io::rows::Sheet;
 use crate::io::text::{cell, unguarded};
 use crate::{Error, ReadOptions, Result};
@@ -86,18 +87,16 @@ impl Clusterer {
 }
 
 impl Clustering {
-    /// Writes a tab-separated table of `word`, `cluster` and `similarity`. `-` is standard output.
+    /// Writes a TSV or CSV table of `word`, `cluster` and `similarity`. `-` is standard output.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut outputs = Outputs::default();
-        outputs.write(path.as_ref(), |file| {
-            writeln!(file, "word\tcluster\tsimilarity")?;
+        write_results(path.as_ref(), |file, sep| {
+            writeln!(file, "word{sep}cluster{sep}similarity")?;
             write_lines(file, self.clusters.len(), |at, lines| {
                 self.clusters[at].iter().try_for_each(|(word, cosine)| {
-                    writeln!(lines, "{}\t{}\t{cosine:.4}", cell(word, '\t'), at + 1)
+                    writeln!(lines, "{}{sep}{}{sep}{cosine:.4}", cell(word, sep), at + 1)
                 })
             })
-        })?;
-        outputs.commit().map(drop)
+        })
     }
 
     /// Reads a table of words and their classes. Gives a clustering for each column of classes, with

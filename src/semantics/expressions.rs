@@ -9,7 +9,8 @@ use hashbrown::HashMap;
 use serde::Serialize;
 
 use super::clustering::Clustering;
-use crate::io::output::{Outputs, write_lines};
+use crate::io::output::write_lines;
+use crate::io::results::write_results;
 use crate::io::text::{Shortest, cell};
 use crate::{Error, Result, Tensor};
 
@@ -114,25 +115,22 @@ impl Expression {
         expressions.sort_by(|a, b| b.score(by).total_cmp(&a.score(by)).then(b.count.total_cmp(&a.count)));
     }
 
-    /// Writes expressions as a tab-separated table. `-` is standard output.
+    /// Writes expressions as TSV, or CSV if the name says so. `-` is standard output.
     pub fn write(expressions: &[Self], path: impl AsRef<Path>) -> Result<()> {
-        let mut outputs = Outputs::default();
-        outputs.write(path.as_ref(), |file| {
-            writeln!(
-                file,
-                "verb\tnoun\tcount\tverb_preference\tverb_ratio\tnoun_preference\tnoun_ratio\tpmi\tfixedness"
-            )?;
+        write_results(path.as_ref(), |file, sep| {
+            let header =
+                "verb noun count verb_preference verb_ratio noun_preference noun_ratio pmi fixedness";
+            writeln!(file, "{}", header.replace(' ', &sep.to_string()))?;
             write_lines(file, expressions.len(), |at, line| {
                 let Self { verb, noun, count, .. } = &expressions[at];
-                write!(line, "{}\t{}\t{}", cell(verb, '\t'), cell(noun, '\t'), Shortest(*count))?;
+                write!(line, "{}{sep}{}{sep}{}", cell(verb, sep), cell(noun, sep), Shortest(*count))?;
                 expressions[at]
                     .measures()
                     .iter()
-                    .try_for_each(|&measure| write!(line, "\t{}", Shortest(measure as f32)))?;
+                    .try_for_each(|&measure| write!(line, "{sep}{}", Shortest(measure as f32)))?;
                 writeln!(line)
             })
-        })?;
-        outputs.commit().map(drop)
+        })
     }
 }
 

@@ -12,7 +12,8 @@ use super::measure::{Measure, Overlap, Own, specialized};
 use super::postings::Postings;
 use super::vectors::{Cells, Vectors, for_each_shared};
 use crate::dense::{multiply, vectorized};
-use crate::io::output::{Outputs, write_lines};
+use crate::io::output::write_lines;
+use crate::io::results::write_results;
 use crate::io::text::{Shortest, cell};
 use crate::{Error, Result};
 
@@ -209,14 +210,14 @@ impl Vectors {
         Ok(Search::new(&self.cells, measure, true)?.nearest(&(0..self.len()).collect::<Vec<_>>(), count))
     }
 
-    /// Writes every word's neighbours as a tab-separated table, holding only some at a time.
+    /// Writes every word's neighbours as TSV, or CSV if the name says so, holding only some at a time.
     pub fn write_neighbours(&self, count: usize, measure: Measure, path: impl AsRef<Path>) -> Result<()> {
-        let (search, mut outputs) = (Search::new(&self.cells, measure, true)?, Outputs::default());
-        let labels: Vec<String> =
-            (0..self.len()).map(|word| cell(&self.label(word), '\t').into_owned()).collect();
-        outputs.write(path.as_ref(), |file| {
+        let search = Search::new(&self.cells, measure, true)?;
+        write_results(path.as_ref(), |file, sep| {
+            let labels: Vec<String> =
+                (0..self.len()).map(|word| cell(&self.label(word), sep).into_owned()).collect();
             let name = if measure.is_distance() { "distance" } else { "similarity" };
-            writeln!(file, "{}\tneighbour\t{name}", cell(self.mode().name(), '\t'))?;
+            writeln!(file, "{}{sep}neighbour{sep}{name}", cell(self.mode().name(), sep))?;
             for words in
                 (0..self.len()).collect::<Vec<_>>().chunks((MOST_HELD / count.clamp(1, self.len())).max(1))
             {
@@ -225,7 +226,7 @@ impl Vectors {
                     nearest[at].iter().try_for_each(|near| {
                         writeln!(
                             lines,
-                            "{}\t{}\t{}",
+                            "{}{sep}{}{sep}{}",
                             labels[words[at]],
                             labels[near.word],
                             Shortest(near.score)
@@ -234,7 +235,6 @@ impl Vectors {
                 })?;
             }
             Ok(())
-        })?;
-        outputs.commit().map(drop)
+        })
     }
 }

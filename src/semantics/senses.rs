@@ -13,7 +13,8 @@ use super::clustering::{ClusterMethod, Clusterer};
 use super::committees::committees;
 use super::postings::Postings;
 use super::vectors::{Cells, Vectors, dot, length};
-use crate::io::output::{Outputs, write_lines};
+use crate::io::output::write_lines;
+use crate::io::results::write_results;
 use crate::io::text::cell;
 use crate::{Error, Kind, Model, Result, Tensor, Weighting};
 
@@ -81,11 +82,10 @@ impl Inventory {
         self.clusters[sense.cluster].iter().copied().filter(move |&member| member != word)
     }
 
-    /// Writes a tab-separated table with a row for each sense. `-` is standard output.
+    /// Writes a TSV or CSV table with a row for each sense. `-` is standard output.
     pub fn write(&self, nouns: &Vectors, path: impl AsRef<Path>) -> Result<()> {
-        let mut outputs = Outputs::default();
-        outputs.write(path.as_ref(), |file| {
-            writeln!(file, "word\tsense\tcluster\tsimilarity\tmembers")?;
+        write_results(path.as_ref(), |file, sep| {
+            writeln!(file, "word{sep}sense{sep}cluster{sep}similarity{sep}members")?;
             write_lines(file, self.senses.len(), |word, lines| {
                 self.senses[word].iter().zip(1..).try_for_each(|(&sense, number)| {
                     let members = self
@@ -97,15 +97,14 @@ impl Inventory {
                     let (label, cluster) = (nouns.label(word), sense.cluster + 1);
                     writeln!(
                         lines,
-                        "{}\t{number}\t{cluster}\t{:.4}\t{}",
-                        cell(&label, '\t'),
+                        "{}{sep}{number}{sep}{cluster}{sep}{:.4}{sep}{}",
+                        cell(&label, sep),
                         sense.similarity,
-                        cell(&members, '\t')
+                        cell(&members, sep)
                     )
                 })
             })
-        })?;
-        outputs.commit().map(drop)
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use super::job::Job;
 use super::run::Record;
 use super::start;
 use crate::backend::{Device, Precision, Rule, Setup};
-use crate::io::output::Outputs;
+use crate::io::results::write_results;
 use crate::limits::MAX_RANK;
 use crate::model::{Model, Options, Solver, unfold, with_empty_rows, write_rows};
 use crate::tensor::{Mode, Problem, Tensor};
@@ -27,11 +27,9 @@ pub struct FoldedRows {
 }
 
 impl FoldedRows {
-    /// Writes a tab-separated table, as [`Model::export`] does for a factor. `-` is standard output.
+    /// Writes a TSV or CSV table, as [`Model::export`] does for a factor. `-` is standard output.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut outputs = Outputs::default();
-        outputs.write(path.as_ref(), |file| write_rows(&self.mode, self.rows.view(), file))?;
-        outputs.commit().map(drop)
+        write_results(path.as_ref(), |file, sep| write_rows(&self.mode, self.rows.view(), sep, file))
     }
 }
 

@@ -193,3 +193,27 @@ fn completions_and_man_pages_know_the_options() {
     let page = std::fs::read_to_string(folder.path("man1/polyad-eval-pseudo.1")).unwrap();
     assert_mentions(&page, &[".TH", "folds", "Examples"]);
 }
+
+#[test]
+fn a_table_of_results_has_the_separator_of_its_name() {
+    let folder = Folder::new();
+    folder.write("pairs.tsv", "verb\tnoun\tcount\neat\t1,5\t9\neat\tpie\t7\nbake\tpie\t8\nbake\tbun\t6\n");
+    folder.write("asked.tsv", "verb\tnoun\neat\t1,5\neat\tstone\n");
+    folder.write("classes.tsv", "word\tclass\n1,5\ta\npie\ta\nbun\ta\n");
+    folder.run("fit pairs.tsv --rank 2 -o model");
+    for command in [
+        "score model asked.tsv",
+        "similar model --mode noun --all",
+        "cluster model --mode noun -k 2",
+        "transform model pairs.tsv --mode noun",
+        "export model --to tsv --mode noun",
+        "mwe pairs.tsv --noun-clusters classes.tsv --min-count 1",
+    ] {
+        let [tabs, commas] = ["out.tsv", "out.CSV"].map(|name| {
+            folder.run(&format!("{command} -o {name}"));
+            String::from_utf8(folder.bytes(name)).unwrap()
+        });
+        assert!(tabs.contains("1,5\t"), "{command}: {tabs}");
+        assert_eq!(commas, tabs.replace("1,5", "\"1,5\"").replace('\t', ","), "{command}");
+    }
+}

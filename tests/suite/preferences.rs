@@ -305,6 +305,6 @@ fn short_column_names_find_their_slots() {
     let fillers = |more: &str| folder.run(&format!("complete model take man _ --top 100{more}"));
     assert!(fillers("").contains("\nplace ") && !fillers(" --known short.csv").contains("\nplace "));
     assert_mentions(&folder.run("similar model man woman"), &["subject"]);
-    folder.fail("score model clean.tsv -o scores.csv", 2);
+    folder.fail("score model clean.tsv -o scores.tns", 2);
     folder.fail("similar model man -o near.tsv", 2);
 }

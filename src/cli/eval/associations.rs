@@ -4,7 +4,8 @@ use anyhow::Result;
 use polyad::eval::{Discrimination, Norms, ThresholdRule};
 use serde_json::json;
 
-use crate::cli::print::{self, Console};
+use crate::cli::console::Console;
+use crate::cli::print;
 use crate::cli::words::WordSource;
 
 /// Tell first, hapax and random free associates apart by their cosines

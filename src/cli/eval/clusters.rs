@@ -7,7 +7,8 @@ use polyad::{Mode, ReadOptions};
 use serde_json::{Value, json};
 
 use crate::cli::cluster;
-use crate::cli::print::{self, Console};
+use crate::cli::console::Console;
+use crate::cli::print;
 use crate::cli::shared::merged;
 use crate::cli::words::{WordSource, of_class};
 

@@ -9,7 +9,7 @@ mod ranking;
 mod ratings;
 mod senses;
 
-use super::print::Console;
+use super::console::Console;
 
 /// Evaluate a method or a model, beside a baseline
 #[derive(clap::Args)]

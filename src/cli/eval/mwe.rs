@@ -4,8 +4,9 @@ use anyhow::Result;
 use polyad::eval::{FILLERS, Idioms, Retrieval};
 use serde_json::json;
 
+use crate::cli::console::Console;
 use crate::cli::mwe::Candidates;
-use crate::cli::print::{self, Console};
+use crate::cli::print;
 
 /// Precision, recall and F of fixed expressions, against a list of idioms
 #[derive(clap::Args)]

@@ -6,7 +6,8 @@ use anyhow::Result;
 use polyad::eval::{Domains, NeighbourReport, NeighbourScore, Neighbourhood, WordClass, WordNet};
 use serde_json::json;
 
-use crate::cli::print::{self, Console};
+use crate::cli::console::Console;
+use crate::cli::print;
 use crate::cli::words::{WordSource, of_class};
 
 #[derive(clap::Args)]

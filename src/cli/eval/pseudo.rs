@@ -5,7 +5,8 @@ use polyad::Cuts;
 use polyad::eval::{Method, Pseudo, PseudoResult, Spread};
 use serde_json::json;
 
-use crate::cli::print::{self, Console};
+use crate::cli::console::{Console, style};
+use crate::cli::print;
 use crate::cli::shared::{DeviceArgs, Input, Size, merged};
 
 /// Pseudo-disambiguation of verb × subject × object triples, with cross-validation
@@ -31,7 +32,7 @@ impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let (tensor, device) = self.input.read_and_open(&self.device, console)?;
         let (triples, bar) = (tensor.cut(&self.cuts)?, console.busy("preparing"));
-        bar.set_style(print::style("{bar:30} fit {pos} of {len}: {msg}  {elapsed}"));
+        bar.set_style(style("{bar:30} fit {pos} of {len}: {msg}  {elapsed}"));
         let report = self.pseudo.run(&triples, &device, |done, all, method| {
             bar.set_length(all as u64);
             bar.set_position(done as u64 + 1);

@@ -5,7 +5,8 @@ use polyad::Model;
 use polyad::eval::{self, Ranking, Ranks};
 use serde_json::json;
 
-use crate::cli::print::{self, Console};
+use crate::cli::console::Console;
+use crate::cli::print;
 use crate::cli::shared::Input;
 
 /// Filtered mean reciprocal rank and hits@k of held-out tuples

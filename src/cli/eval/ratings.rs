@@ -4,7 +4,8 @@ use anyhow::Result;
 use polyad::eval::{self, RatingOptions};
 use serde_json::json;
 
-use crate::cli::print::{self, Console};
+use crate::cli::console::Console;
+use crate::cli::print;
 use crate::cli::words::WordSource;
 
 /// Spearman's correlation with human ratings

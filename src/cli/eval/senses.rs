@@ -5,7 +5,8 @@ use polyad::semantics::SenseMethod;
 use serde_json::{Value, json};
 
 use super::neighbours::WordNetFolder;
-use crate::cli::print::{self, Console};
+use crate::cli::console::Console;
+use crate::cli::print;
 use crate::cli::senses::Space;
 use crate::cli::shared::merged;
 

@@ -1,0 +1,68 @@
+//! Results go to standard output; progress and notes go to standard error.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::print::{facts, printable};
+
+pub struct Console {
+    pub json: bool,
+    quiet: bool,
+}
+
+impl Console {
+    pub fn new(json: bool, quiet: bool) -> Self {
+        Self { json, quiet }
+    }
+
+    /// Prints a command's result in the form that was asked for.
+    pub fn result(
+        &self,
+        json: impl FnOnce() -> serde_json::Value,
+        text: impl FnOnce() -> String,
+    ) -> anyhow::Result<()> {
+        let result = if self.json { json().to_string() } else { text() };
+        Ok(writeln!(io::stdout().lock(), "{}", result.trim_end()).map_err(polyad::Error::from)?)
+    }
+
+    /// The result of a command that only writes a file, unless that was standard output.
+    pub fn wrote(&self, path: &std::path::Path) -> anyhow::Result<()> {
+        match path.display().to_string() {
+            name if name == "-" => Ok(()),
+            name => {
+                self.result(|| serde_json::json!({ "files": [name] }), || facts([("wrote", name.clone())]))
+            }
+        }
+    }
+
+    pub fn note(&self, note: &str) {
+        if !self.quiet {
+            // With standard error closed there is nowhere left to complain.
+            let _ = writeln!(io::stderr(), "{}", printable(note));
+        }
+    }
+
+    pub fn error(&self, error: &str, help: Option<&str>) {
+        let help = help.map(|help| format!("\n  help: {}", printable(help))).unwrap_or_default();
+        let _ = writeln!(io::stderr(), "error: {}{help}", printable(error));
+    }
+
+    /// Shows that something of unknown length is going on, on a terminal, until it is dropped.
+    pub fn busy(&self, message: &'static str) -> ProgressBar {
+        let bar = if self.quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
+        let bar = bar
+            .with_style(style("{spinner} {msg} {elapsed}"))
+            .with_message(message)
+            .with_finish(ProgressFinish::AndClear);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        bar
+    }
+}
+
+pub fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
+}
