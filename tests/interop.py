@@ -124,7 +124,12 @@ def test_bad_arrays_are_refused():
     np.save("text.npy", np.array([["a"]]))
     np.save("vector.npy", np.ones(3))
     pa.parquet.write_table(pa.table({"a": ["x", None], "b": ["y", "z"]}), "null.parquet")
+    for name, cells in {"latin": [b"x", b"\xe9"], "split": [b"\xc3", b"\xa9"]}.items():
+        table = pa.table({"a": pa.array(cells).view(pa.string()), "b": ["y", "z"]})
+        pa.parquet.write_table(table, f"{name}.parquet")
     refusals = {
+        "latin.parquet": "not UTF-8",
+        "split.parquet": "not UTF-8",
         "nan.npy": "finite",
         "text.npy": "real numbers",
         "vector.npy": "2 modes",

@@ -1,7 +1,7 @@
 //! Parquet, read as a labelled table. Threads take row groups in turn.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -45,7 +45,10 @@ fn read_table(bytes: bytes::Bytes, options: &ReadOptions, collector: &mut Collec
     let mut sample: Vec<Cow<str>> = Vec::new();
     for group in 0..file.num_row_groups() {
         if sample.len() < BATCH_ROWS * names.len() {
-            sample.extend(Group::new(&file, group)?.next()?.into_iter().map(|cell| cell.into_owned().into()));
+            Group::new(&file, group)?.next_batch(|row| {
+                sample.extend(row.iter().map(|cell| cell.to_string().into()));
+                Ok(())
+            })?;
         }
     }
     let sample: Vec<&[Cow<str>]> = sample.chunks(names.len()).collect();
@@ -61,13 +64,13 @@ fn read_table(bytes: bytes::Bytes, options: &ReadOptions, collector: &mut Collec
             {
                 let mut number = groups[..group]
                     .iter()
-                    .fold(1u64, |rows, group| rows.saturating_add(group.num_rows() as u64));
+                    .fold(0u64, |rows, group| rows.saturating_add(group.num_rows() as u64));
                 let mut group = Group::new(&file, group)?;
                 while group.rows_left > 0 {
-                    for row in group.next()?.chunks(names.len()) {
-                        worker.push(columns, row, || number)?;
+                    group.next_batch(|row| {
                         number += 1;
-                    }
+                        worker.push(columns, row, || number)
+                    })?;
                 }
             }
             Ok(())
@@ -99,35 +102,45 @@ impl Group {
         Ok(Self { columns, rows_left: group.metadata().num_rows() as usize })
     }
 
-    /// The cells of the next batch, row by row.
-    fn next(&mut self) -> Result<Vec<Cow<'_, str>>> {
-        let (rows, width) = (self.rows_left.min(BATCH_ROWS), self.columns.len());
+    /// Hands over each row of the next batch.
+    fn next_batch(&mut self, mut take: impl FnMut(&[Cow<str>]) -> Result<()>) -> Result<()> {
+        let rows = self.rows_left.min(BATCH_ROWS);
         self.rows_left -= rows;
-        let mut table = vec![Cow::from(""); rows * width];
+        let (mut row, mut columns) = (vec![Cow::from(""); self.columns.len()], Vec::new());
         for (at, column) in self.columns.iter_mut().enumerate() {
             let Some((reader, kind, cells)) = column else { continue };
             cells.read(reader, kind, rows)?;
-            for (row, ends) in table.chunks_mut(width).zip(cells.ends.windows(2)) {
-                row[at] = cells.text[ends[0]..ends[1]].trim().into();
-            }
+            columns.push((
+                at,
+                std::str::from_utf8(&cells.text).map_err(|_| not_text(kind))?,
+                &*kind,
+                &cells.ends,
+            ));
         }
-        Ok(table)
+        (0..rows).try_for_each(|number| {
+            for &(at, text, kind, ends) in &columns {
+                row[at] =
+                    text.get(ends[number]..ends[number + 1]).ok_or_else(|| not_text(kind))?.trim().into();
+            }
+            take(&row)
+        })
     }
 }
 
 /// One column of a batch, as text.
 #[derive(Default)]
 struct Cells {
-    text: String,
+    /// Checked as a whole, which is quicker than cell by cell.
+    text: Vec<u8>,
     /// 0, and then each cell's end.
     ends: Vec<usize>,
 }
 
 impl Cells {
     fn read(&mut self, reader: &mut ColumnReader, kind: &ColumnDescPtr, rows: usize) -> Result<()> {
-        let bytes = |value: ByteArray, text: &mut String| match std::str::from_utf8(value.data()) {
+        let bytes = |value: ByteArray, text: &mut Vec<u8>| match std::str::from_utf8(value.data()) {
             Ok(label) if kind.converted_type() != ConvertedType::DECIMAL && kind.type_length() <= 0 => {
-                text.push_str(label);
+                text.extend_from_slice(label.as_bytes());
                 Ok(())
             }
             _ => spell(Field::convert_byte_array(kind, value)?, text),
@@ -136,7 +149,7 @@ impl Cells {
         match reader {
             BoolColumnReader(own) => self.fill(own, rows, spell),
             Int32ColumnReader(own) => {
-                self.fill(own, rows, |value, text| spell(Field::convert_int32(kind, value), text))
+                self.fill(own, rows, |value, text| spell_field(Field::convert_int32(kind, value), text))
             }
             Int64ColumnReader(own) => {
                 self.fill(own, rows, |value, text| spell_field(Field::convert_int64(kind, value), text))
@@ -149,6 +162,9 @@ impl Cells {
                 self.fill(own, rows, |value, text| spell(Shortest(f64::from(value)), text))
             }
             DoubleColumnReader(own) => self.fill(own, rows, |value, text| spell(Shortest(value), text)),
+            ByteArrayColumnReader(own) if kind.converted_type() == ConvertedType::UTF8 => {
+                self.fill(own, rows, |value, text| Ok(text.write_all(value.data())?))
+            }
             ByteArrayColumnReader(own) => self.fill(own, rows, bytes),
             FixedLenByteArrayColumnReader(own) => {
                 self.fill(own, rows, |value, text| bytes(value.into(), text))
@@ -160,9 +176,9 @@ impl Cells {
         &mut self,
         reader: &mut ColumnReaderImpl<T>,
         rows: usize,
-        write: impl Fn(T::T, &mut String) -> Result<()>,
+        write: impl Fn(T::T, &mut Vec<u8>) -> Result<()>,
     ) -> Result<()> {
-        let (mut levels, mut values) = (Vec::new(), Vec::new());
+        let (mut levels, mut values) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
         if reader.read_records(rows, Some(&mut levels), None, &mut values)?.0 != rows {
             return Err(ParquetError::EOF("a column ends early".into()).into());
         }
@@ -180,16 +196,24 @@ impl Cells {
     }
 }
 
-/// A time reads as in a CSV file: without a zone, and without the parts that are zero.
-fn spell_field(field: Field, text: &mut String) -> Result<()> {
-    if !matches!(field, Field::TimestampMillis(_) | Field::TimestampMicros(_)) {
-        return spell(field, text);
-    }
-    let whole = field.to_string();
-    let ends = [" +00:00", ".000000", ".000", " 00:00:00"];
-    spell(ends.iter().fold(&*whole, |time, end| time.strip_suffix(end).unwrap_or(time)), text)
+fn not_text(column: &ColumnDescPtr) -> Error {
+    ParquetError::General(format!("the column {:?} is not UTF-8", column.name())).into()
 }
 
-fn spell(value: impl std::fmt::Display, text: &mut String) -> Result<()> {
+/// A time reads as in a CSV file: without a zone, and without the parts that are zero.
+fn spell_field(field: Field, text: &mut Vec<u8>) -> Result<()> {
+    match field {
+        Field::Int(whole) => spell_field(Field::Long(whole.into()), text),
+        Field::Long(whole) => Ok(text.write_all(itoa::Buffer::new().format(whole).as_bytes())?),
+        Field::TimestampMillis(_) | Field::TimestampMicros(_) => {
+            let whole = field.to_string();
+            let ends = [" +00:00", ".000000", ".000", " 00:00:00"];
+            spell(ends.iter().fold(&*whole, |time, end| time.strip_suffix(end).unwrap_or(time)), text)
+        }
+        _ => spell(field, text),
+    }
+}
+
+fn spell(value: impl std::fmt::Display, text: &mut Vec<u8>) -> Result<()> {
     write!(text, "{value}").map_err(Error::data)
 }
