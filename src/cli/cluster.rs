@@ -46,7 +46,9 @@ impl Args {
             self.clusterer.run(&vectors, self.clusters.unwrap_or(default_count(vectors.len())))?;
         drop(busy);
         match &self.output {
-            Some(output) => clustering.write(output).map_err(Into::into).and_then(|()| console.wrote(output)),
+            Some(output) => {
+                clustering.write(output).map_err(Into::into).and_then(|()| console.wrote(&[output]))
+            }
             None => {
                 console.result(|| json!({ "clusters": as_json(&clustering) }), || listing(&clustering, 15))
             }

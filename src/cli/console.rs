@@ -1,11 +1,13 @@
 //! Results go to standard output; progress and notes go to standard error.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::print::{facts, printable};
+use super::shared::{is_standard_output, names};
 
 pub struct Console {
     pub json: bool,
@@ -27,14 +29,13 @@ impl Console {
         Ok(writeln!(io::stdout().lock(), "{}", result.trim_end()).map_err(polyad::Error::from)?)
     }
 
-    /// The result of a command that only writes a file, unless that was standard output.
-    pub fn wrote(&self, path: &std::path::Path) -> anyhow::Result<()> {
-        match path.display().to_string() {
-            name if name == "-" => Ok(()),
-            name => {
-                self.result(|| serde_json::json!({ "files": [name] }), || facts([("wrote", name.clone())]))
-            }
+    /// The result of a command that only writes files, unless to standard output.
+    pub fn wrote(&self, files: &[impl AsRef<Path>]) -> anyhow::Result<()> {
+        if files.iter().any(|file| is_standard_output(file.as_ref())) {
+            return Ok(());
         }
+        let files = names(files);
+        self.result(|| serde_json::json!({ "files": files }), || facts([("wrote", files.join(", "))]))
     }
 
     pub fn note(&self, note: &str) {

@@ -2,10 +2,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use polyad::{ExportFormat, Model};
-use serde_json::json;
 
 use super::console::Console;
-use super::print;
+
 use super::shared;
 
 /// Write a model for other programs
@@ -35,10 +34,6 @@ impl Args {
         }
         let model = Model::load(&self.model)?;
         let mode = self.mode.as_deref().map(|mode| model.find_mode(mode)).transpose()?;
-        let files = shared::names(&model.export(self.to, mode, &self.output)?);
-        if shared::is_standard_output(&self.output) {
-            return Ok(());
-        }
-        console.result(|| json!({ "files": files }), || print::facts([("wrote", files.join(", "))]))
+        console.wrote(&model.export(self.to, mode, &self.output)?)
     }
 }

@@ -46,6 +46,6 @@ impl Man {
         std::fs::create_dir_all(&self.output)
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.output))
             .with_context(|| format!("cannot write to {}", self.output.display()))?;
-        console.wrote(&self.output)
+        console.wrote(&[&self.output])
     }
 }

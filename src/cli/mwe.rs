@@ -8,7 +8,7 @@ use serde_json::json;
 use super::cluster;
 use super::console::Console;
 use super::print;
-use super::shared::{self, Input};
+use super::shared;
 
 /// Find fixed expressions, such as "take place" or "fall in love"
 ///
@@ -57,10 +57,7 @@ pub struct Candidates {
 
 impl Candidates {
     pub fn find(&self, console: &Console) -> Result<(Tensor, Vec<Expression>)> {
-        let pairs = Input { paths: vec![self.pairs.clone()], options: self.options.clone() }
-            .read(console)?
-            .0
-            .cut(&self.cuts)?;
+        let pairs = shared::read_one(&self.pairs, &self.options, console)?.cut(&self.cuts)?;
         let clusters = match &self.clusters {
             Some(path) => {
                 Clustering::read(path, &ReadOptions::default())?.into_iter().next().unwrap_or_default().1
@@ -103,24 +100,16 @@ impl Args {
         found.truncate(self.top.unwrap_or(if self.output.is_some() { usize::MAX } else { 30 }));
         if let Some(output) = &self.output {
             Expression::write(&found, output)?;
-            return console.wrote(output);
+            return console.wrote(&[output]);
         }
         let header = ["expression", "count", "A(v→n)", "R(v→n)", "A(n→v)", "R(n→v)", "PMI", "fixedness"]
             .map(String::from)
             .to_vec();
         let row = |found: &Expression| {
-            let measures = [
-                found.verb_preference,
-                found.verb_ratio,
-                found.noun_preference,
-                found.noun_ratio,
-                found.pmi,
-                found.fixedness,
-            ];
             let name = format!("{} {}", found.verb.replace('+', " "), found.noun);
             [name, print::number(found.count)]
                 .into_iter()
-                .chain(measures.map(|measure| format!("{measure:.2}")))
+                .chain(found.measures().map(|measure| format!("{measure:.2}")))
                 .collect()
         };
         console.result(

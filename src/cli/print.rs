@@ -46,9 +46,9 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
-/// The line that ends an evaluation.
-pub fn coverage(covered: usize, what: &str, share: f64) -> String {
-    format!("coverage {}: {} {what}", percent(share), count(covered))
+/// An evaluation's table, and below it how much of the test it covers.
+pub fn with_coverage(table: &str, covered: usize, what: &str, share: f64) -> String {
+    format!("{table}\ncoverage {}: {} {what}", percent(share), count(covered))
 }
 
 /// `3,780 verb × 16,700 subject`.

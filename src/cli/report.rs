@@ -26,6 +26,6 @@ impl Args {
         shared::check_output(&self.output, std::slice::from_ref(&self.model))?;
         let name = self.model.file_name().unwrap_or_default().to_string_lossy();
         Model::load(&self.model)?.write_report(&self.output, self.title.as_deref().unwrap_or(&name))?;
-        console.wrote(&self.output)
+        console.wrote(&[&self.output])
     }
 }

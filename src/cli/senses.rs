@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::console::Console;
 use super::print;
-use super::shared::{self, DeviceArgs, Input};
+use super::shared::{self, DeviceArgs};
 
 /// Find the senses of nouns
 ///
@@ -86,15 +86,17 @@ impl Space {
             self.matrices.display(),
             paths.len()
         );
-        Ok(Input { paths, options: ReadOptions::default() }.read(console)?.0)
+        shared::read_one(&paths[0], &ReadOptions::default(), console)
     }
 
     /// The space, and its number of dimensions. An unknown noun fails before the work.
     pub fn build(&self, nouns: &[String], console: &Console) -> Result<(SenseSpace, usize)> {
         self.save.iter().try_for_each(|path| shared::check_model_output(path, &self.inputs()?))?;
         let counts = self.matrix(0, console)?;
-        let known = polyad::semantics::Vectors::of_tensor(&counts, 0, polyad::Weighting::None)?;
-        nouns.iter().try_for_each(|noun| known.find(noun).map(drop))?;
+        if !nouns.is_empty() {
+            let known = polyad::semantics::Vectors::of_tensor(&counts, 0, polyad::Weighting::None)?;
+            nouns.iter().try_for_each(|noun| known.find(noun).map(drop))?;
+        }
         let model = self
             .load
             .as_ref()
@@ -143,7 +145,7 @@ impl Args {
         let table = self.output.clone().or((words.is_empty() && !console.json).then(|| "-".into()));
         table.iter().try_for_each(|path| inventory.write(nouns, path))?;
         let words = match table {
-            Some(path) if words.is_empty() => return console.wrote(&path),
+            Some(path) if words.is_empty() => return console.wrote(&[&path]),
             _ if words.is_empty() => (0..nouns.len()).collect(),
             _ => words,
         };

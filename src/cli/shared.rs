@@ -46,6 +46,10 @@ impl Input {
     }
 }
 
+pub fn read_one(path: &Path, options: &ReadOptions, console: &Console) -> Result<Tensor> {
+    Ok(Input { paths: vec![path.into()], options: options.clone() }.read(console)?.0)
+}
+
 pub fn note_readings(readings: &[Reading], console: &Console) {
     for same in readings.chunk_by(|a, b| a.how == b.how) {
         let others = if same.len() > 1 { format!(" and {} more", same.len() - 1) } else { String::new() };
@@ -186,8 +190,8 @@ impl TensorOutput {
     }
 }
 
-pub fn names(files: &[PathBuf]) -> Vec<String> {
-    files.iter().map(|file| file.display().to_string()).collect()
+pub fn names(files: &[impl AsRef<Path>]) -> Vec<String> {
+    files.iter().map(|file| file.as_ref().display().to_string()).collect()
 }
 
 /// How large a tensor is.

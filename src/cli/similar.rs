@@ -76,7 +76,7 @@ impl Args {
         }
         vectors.write_neighbours(self.top, self.measure, &self.output)?;
         drop(busy);
-        console.wrote(&self.output)
+        console.wrote(&[&self.output])
     }
 }
 

@@ -10,7 +10,7 @@ use polyad::{Cuts, Mode, Model, ReadOptions};
 use super::Usage;
 use super::console::Console;
 use super::model_args::Treatment;
-use super::shared::Input;
+use super::shared::read_one;
 
 #[derive(clap::Args)]
 pub struct WordSource {
@@ -46,8 +46,7 @@ impl WordSource {
                 self.mode.as_deref().map_or_else(|| Ok(best(model.modes())), |mode| model.find_mode(mode))?;
             Vectors::of_model(&model, mode)?
         } else {
-            let input = Input { paths: vec![self.source.clone()], options: self.options.clone() };
-            let tensor = input.read(console)?.0.cut(&self.treatment.cuts)?;
+            let tensor = read_one(&self.source, &self.options, console)?.cut(&self.treatment.cuts)?;
             let mode = self
                 .mode
                 .as_deref()

@@ -99,7 +99,7 @@ impl Model {
             .modes
             .get(mode)
             .ok_or_else(|| Error::options(format!("the model has no mode {}", mode + 1)))?;
-        own.find(label).filter(|&row| self.knows(mode, row)).ok_or_else(|| {
+        self.known_row(mode, label).ok_or_else(|| {
             let error = unknown_label(label, &[(own, &self.totals[mode])]);
             match self.modes.iter().find(|other| {
                 *other != own && other.labels().is_some_and(|labels| labels.find(label).is_some())

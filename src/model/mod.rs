@@ -6,6 +6,7 @@ mod complete;
 mod core;
 mod ensemble;
 mod export;
+mod loss;
 mod norm;
 mod options;
 mod report;

@@ -163,6 +163,10 @@ impl Model {
         self.margins().is_known[mode][row]
     }
 
+    pub(super) fn known_row(&self, mode: usize, label: &str) -> Option<usize> {
+        self.modes[mode].find(label).filter(|&row| self.knows(mode, row))
+    }
+
     /// The model's value at one cell, or `None` outside its shape.
     pub fn value(&self, index: &[usize]) -> Option<f64> {
         let is_inside =
@@ -233,7 +237,7 @@ impl Model {
             )));
         }
         let slot = |mode: usize, label: Option<&str>| match label {
-            Some(label) => self.modes[mode].find(label).filter(|&row| self.knows(mode, row)).map(Some),
+            Some(label) => self.known_row(mode, label).map(Some),
             None => Some(None),
         };
         let slots: Vec<Vec<_>> = (0..self.order())

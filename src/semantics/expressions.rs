@@ -94,7 +94,8 @@ impl Expression {
         }
     }
 
-    fn measures(&self) -> [f64; 6] {
+    /// A(v→n), R(v→n), A(n→v), R(n→v), PMI and fixedness.
+    pub fn measures(&self) -> [f64; 6] {
         [
             self.verb_preference,
             self.verb_ratio,

@@ -76,21 +76,17 @@ pub(super) struct Search {
     measure: Measure,
     cells: Cells,
     own: Vec<Own>,
-    /// Only worth making for many sparse queries.
+    /// For sparse vectors, unless only one pair is compared.
     postings: Option<Postings>,
 }
 
 impl Search {
-    pub fn new(cells: &Cells, measure: Measure, has_many_queries: bool) -> Result<Self> {
+    pub fn new(cells: &Cells, measure: Measure, is_indexed: bool) -> Result<Self> {
         let cells = measure.prepare(cells)?;
         let own = (0..cells.len()).into_par_iter().map(|word| measure.own(cells.row(word).1)).collect();
-        let cells = if has_many_queries && !cells.is_dense { cells.shared() } else { cells };
-        Ok(Self {
-            measure,
-            postings: (has_many_queries && !cells.is_dense).then(|| Postings::of(&cells)),
-            cells,
-            own,
-        })
+        let is_indexed = is_indexed && !cells.is_dense;
+        let cells = if is_indexed { cells.shared() } else { cells };
+        Ok(Self { measure, postings: is_indexed.then(|| Postings::of(&cells)), cells, own })
     }
 
     pub fn nearest(&self, words: &[usize], count: usize) -> Vec<Vec<Neighbour>> {
@@ -202,7 +198,7 @@ impl Vectors {
     /// A word's `count` nearest others, nearest first. There are fewer if few words overlap with it.
     pub fn neighbours(&self, word: usize, count: usize, measure: Measure) -> Result<Vec<Neighbour>> {
         self.check(&[word])?;
-        Ok(Search::new(&self.cells, measure, !self.cells.is_dense)?.nearest(&[word], count).concat())
+        Ok(Search::new(&self.cells, measure, true)?.nearest(&[word], count).concat())
     }
 
     /// As [`Vectors::neighbours`], for every word.

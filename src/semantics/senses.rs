@@ -220,7 +220,8 @@ impl SenseSpace {
         let loads = others.fold(Array1::zeros(self.noun_loads.ncols()), |sum: Array1<f32>, &member| {
             sum + self.noun_loads.row(member)
         });
-        (0..loads.len()).filter(|&dimension| loads[dimension] > least * loads.sum()).collect()
+        let least = least * loads.sum();
+        (0..loads.len()).filter(|&dimension| loads[dimension] > least).collect()
     }
 
     /// The inventory of each method. Those that start from the same clusters find them once.

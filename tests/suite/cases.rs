@@ -280,13 +280,7 @@ fn the_thread_count_changes_no_byte() {
             Fit::parafac(20).precision(Precision::Mixed),
         ] {
             let fit = fit.device(device.clone()).iterations(18);
-            let on = |threads| {
-                rayon::ThreadPoolBuilder::new()
-                    .num_threads(threads)
-                    .build()
-                    .unwrap()
-                    .install(|| bytes(&fit.run(&tensor).unwrap()))
-            };
+            let on = |threads| on_threads(threads, || bytes(&fit.run(&tensor).unwrap()));
             assert!(on(1) == on(5), "{device}: {:?}", fit.options());
         }
     }

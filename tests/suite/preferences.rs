@@ -128,13 +128,7 @@ fn an_ensemble_is_the_mean_of_its_seeds() {
 #[test]
 fn the_sampler_finds_planted_frames_on_any_number_of_threads() {
     let (tensor, fit) = (sampled(6000), Fit::ntf(6).solver(Solver::Gibbs).ensemble(3).iterations(60));
-    let on = |threads| {
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .build()
-            .unwrap()
-            .install(|| fit.run(&tensor).unwrap())
-    };
+    let on = |threads| on_threads(threads, || fit.run(&tensor).unwrap());
     let model = on(1);
     assert!(bytes(&model) == bytes(&on(2)));
     assert_close(model.weights().iter().sum::<f32>(), 6000.0, 1.0, "the total");

@@ -139,13 +139,7 @@ fn training_rows_fold_back_in_and_threads_change_no_byte() {
         [(Fit::svd(4), zipf(&[3000, 200], 20_000)), (Fit::tucker(&[3, 4, 2]), zipf(&[20, 30, 3000], 20_000))]
     {
         let (fit, last) = (fit.device(Device::cpu()).tolerance(1e-9), tensor.order() - 1);
-        let on = |threads| {
-            rayon::ThreadPoolBuilder::new()
-                .num_threads(threads)
-                .build()
-                .unwrap()
-                .install(|| fit.run(&tensor).unwrap())
-        };
+        let on = |threads| on_threads(threads, || fit.run(&tensor).unwrap());
         let model = on(1);
         assert!(bytes(&model) == bytes(&on(3)));
         for device in devices() {

@@ -57,6 +57,10 @@ pub fn everywhere(fits: Vec<Fit>) -> Vec<(Fit, String)> {
     devices().into_iter().flat_map(on).collect()
 }
 
+pub fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
+}
+
 pub fn zipf(shape: &[usize], draws: usize) -> Tensor {
     Workload { shape: shape.to_vec(), draws, zipf: true }.generate(1).unwrap()
 }

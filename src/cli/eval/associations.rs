@@ -49,10 +49,11 @@ impl Args {
         console.result(
             || json!(report),
             || {
-                format!(
-                    "{}\n{}",
-                    print::table("<<>>>>>", [header].into_iter().chain(rows)),
-                    print::coverage(report.pairs, "pairs", report.coverage)
+                print::with_coverage(
+                    &print::table("<<>>>>>", [header].into_iter().chain(rows)),
+                    report.pairs,
+                    "pairs",
+                    report.coverage,
                 )
             },
         )

@@ -65,9 +65,9 @@ impl Args {
                     &reports[0].1,
                 );
                 format!(
-                    "{}\n{table}\n{}",
+                    "{}\n{}",
                     cluster::listing(&first.clustering, 15),
-                    print::coverage(first.words, "words", first.coverage)
+                    print::with_coverage(&table, first.words, "words", first.coverage)
                 )
             },
         )

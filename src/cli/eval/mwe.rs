@@ -41,13 +41,7 @@ impl Args {
             .chain(report.results.iter().map(row));
         console.result(
             || json!(report),
-            || {
-                format!(
-                    "{}\n{}",
-                    print::table("<>>>>", rows),
-                    print::coverage(report.idioms, "idioms", report.coverage)
-                )
-            },
+            || print::with_coverage(&print::table("<>>>>", rows), report.idioms, "idioms", report.coverage),
         )
     }
 }

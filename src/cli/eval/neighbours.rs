@@ -93,12 +93,6 @@ fn show(report: &NeighbourReport, console: &Console) -> Result<()> {
         .chain(report.results.iter().map(row));
     console.result(
         || json!(report),
-        || {
-            format!(
-                "{}\n{}",
-                print::table("<>>>", rows),
-                print::coverage(report.words, "words", report.coverage)
-            )
-        },
+        || print::with_coverage(&print::table("<>>>", rows), report.words, "words", report.coverage),
     )
 }

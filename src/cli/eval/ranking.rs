@@ -64,7 +64,7 @@ impl Args {
                     .map(|Ranking { mode, model, .. }| row(mode.as_deref().unwrap_or("all"), model));
                 let baseline = report.results.last().map(|all| row("baseline: frequency", &all.baseline));
                 let table = print::table("<>>>>", [header].into_iter().chain(rows).chain(baseline));
-                format!("{table}\n{}", print::coverage(report.tuples, "tuples", report.coverage))
+                print::with_coverage(&table, report.tuples, "tuples", report.coverage)
             },
         )
     }

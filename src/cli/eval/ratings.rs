@@ -49,11 +49,7 @@ impl Args {
                     .into_iter()
                     .chain(rows)
                     .chain([row("baseline: frequency", report.baseline)]);
-                format!(
-                    "{}\n{}",
-                    print::table("<>", rows),
-                    print::coverage(report.items, "ratings", report.coverage)
-                )
+                print::with_coverage(&print::table("<>", rows), report.items, "ratings", report.coverage)
             },
         )
     }

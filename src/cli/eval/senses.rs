@@ -68,7 +68,7 @@ impl Args {
                         &first.baseline,
                     )]),
                 );
-                format!("{table}\n{}", print::coverage(first.words, "nouns", first.coverage))
+                print::with_coverage(&table, first.words, "nouns", first.coverage)
             },
         )
     }
