@@ -9,11 +9,11 @@
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) local: u32) {
     let item = workgroup_index(group, grid) * 256u + local;
-    if item >= params.count * VECS {
+    let v = item % VECS;
+    if item >= params.count * VECS || v >= params.result.vecs {
         return;
     }
     let fold = folds[params.first + item / VECS];
-    let v = item % VECS;
     var sum = vec4f();
     for (var part = 0u; part < fold.y; part++) {
         sum += spare[(fold.x + part * fold.z) * VECS + v];
@@ -21,8 +21,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3
     if fold.w == NONE {
         spare[fold.x * VECS + v] = sum;
     } else if params.add == 1u {
-        sums[fold.w * VECS + v] += sum;
+        sums[place_in(params.result, fold.w, v)] += sum;
     } else {
-        sums[fold.w * VECS + v] = sum;
+        sums[place_in(params.result, fold.w, v)] = sum;
     }
 }

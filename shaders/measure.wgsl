@@ -1,10 +1,10 @@
-// Adds one part of the objective to the log, as one partial sum per workgroup. The host finishes
+// Adds one part of the objective to a record, as one partial sum per workgroup. The host finishes
 // the sum in f64. TERM says which part; it covers `params.count` items.
 
 @group(1) @binding(0) var<storage, read> columns: Columns;
 @group(1) @binding(1) var<storage, read> a: array<vec4f>;
 @group(1) @binding(2) var<storage, read> b: array<vec4f>;
-@group(1) @binding(3) var<storage, read_write> log_book: array<f32>;
+@group(1) @binding(3) var<storage, read_write> records: array<f32>;
 
 // `a` holds `params.span` losses of segments.
 const DIVERGENCE = 0u;
@@ -53,6 +53,6 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3
         }
     }
     if local == 0u {
-        log_book[params.first + group.x] += tree[0];
+        records[params.first + group.x] += tree[0];
     }
 }

@@ -16,6 +16,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3
     factor[at] = cells;
     if MIRRORED {
         // No cell of a unit column exceeds 1, and UNIT is at most 2^15, so these are in range.
-        mirror[at] = vec2u(pack2x16float(cells.xy), pack2x16float(cells.zw));
+        // A driver may flush a subnormal f16 to zero, and under KL an entry whose model is zero is
+        // lost for good. So non-negative cells are stored plus the least normal f16, which the
+        // gathers take off again, and a positive cell keeps at least one step above that.
+        let least = select(vec4f(), vec4f(MIRROR_OFFSET / 1024.0), cells > vec4f());
+        let stored = select(cells, max(cells, least) + MIRROR_OFFSET, MIRROR_OFFSET > 0.0);
+        mirror[at] = vec2u(pack2x16float(stored.xy), pack2x16float(stored.zw));
     }
 }

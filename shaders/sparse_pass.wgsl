@@ -1,8 +1,9 @@
 // The sparse pass: a team sums one segment of a row's entries. With p the product of an entry's
 // rows in the other modes, the sum is Σ x·p (MTTKRP), or under KL Σ x·(b∘p)/(b·p).
 //
-// The host defines WITH_LOSS, SLAB, and `gathered(gather, at)` with the bindings from 6 on, which reads
-// the other modes' factors or their half-precision mirror.
+// The host defines WITH_LOSS, SLAB, BATCH, and `gathered(gather, at)` with the bindings from 6 on,
+// which reads the other modes' factors or their half-precision mirror. BATCH is the number of
+// entries that a team gathers at a time: a whole quad, unless their rows would not fit its registers.
 
 // Quads as in src/tensor/layout.rs, then the segments: first quad, end, row, and slot or NONE.
 @group(1) @binding(0) var<storage, read> entries: array<vec4u>;
@@ -13,10 +14,7 @@
 @group(1) @binding(5) var<storage, read_write> losses: array<f32>;
 
 const GATHERS = ORDER - 1u;
-// KL uses each product twice. Past this many, gathering again beats spilling registers.
-const HOLDS_PRODUCTS = KL && PER_LANE <= 4u;
-
-alias QuadRows = array<vec4u, GATHERS>;
+const BATCHES_PER_QUAD = 4u / BATCH;
 
 // For a slab of a Tucker unfolding, one cell stands for the whole row in all modes but the last.
 fn row_part(gather: u32, row: u32, at: u32) -> vec4f {
@@ -27,32 +25,20 @@ fn row_part(gather: u32, row: u32, at: u32) -> vec4f {
     return gathered(gather, row + at);
 }
 
-// One column for each of the quad's entries.
-fn products(rows: QuadRows, at: u32) -> mat4x4f {
-    var p = mat4x4f(vec4f(1.0), vec4f(1.0), vec4f(1.0), vec4f(1.0));
-    for (var gather = 0u; gather < GATHERS; gather++) {
-        p[0] *= row_part(gather, rows[gather].x, at);
-        p[1] *= row_part(gather, rows[gather].y, at);
-        p[2] *= row_part(gather, rows[gather].z, at);
-        p[3] *= row_part(gather, rows[gather].w, at);
-    }
-    return p;
-}
-
 // ln(x/m), from a ratio whose m is 2^(HEADROOM·ORDER) times too large.
-fn log_ratio(ratio: vec4f) -> vec4f {
-    let bits = bitcast<vec4i>(max(ratio, vec4f(1.2e-38)));
-    let mantissa = bitcast<vec4f>((bits & vec4i(0x7fffff)) | vec4i(0x3f800000));
-    return log(mantissa) + vec4f((bits >> vec4u(23u)) + (i32(HEADROOM * ORDER) - 127)) * 0.6931472;
+fn log_ratio(ratio: f32) -> f32 {
+    let bits = bitcast<i32>(max(ratio, 1.2e-38));
+    let mantissa = bitcast<f32>((bits & 0x7fffff) | 0x3f800000);
+    return log(mantissa) + f32((bits >> 23u) + (i32(HEADROOM * ORDER) - 127)) * 0.6931472;
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3u, thread: Thread) {
-    let team = team_index(workgroup_index(group, grid), thread);
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) local: u32) {
+    let team = team_index(workgroup_index(group, grid), local);
     if team >= params.count {
         return;
     }
-    let lane = thread_id(thread) % LANES;
+    let lane = local % LANES;
     let segment = entries[params.segments + team];
 
     var own: array<vec4f, PER_LANE>;
@@ -65,50 +51,63 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3
         }
     }
 
-    var loss = vec4f();
-    for (var quad = segment.x; quad < segment.y; quad++) {
-        var rows: QuadRows;
-        for (var gather = 0u; gather < GATHERS; gather++) {
-            rows[gather] = (entries[quad * ORDER + gather] + params.offsets[gather / 4u][gather % 4u]) * VECS;
-        }
-        let x = bitcast<vec4f>(entries[quad * ORDER + GATHERS]);
-        var times = x;
+    var loss = 0.0;
+    for (var batch = segment.x * BATCHES_PER_QUAD; batch < segment.y * BATCHES_PER_QUAD; batch++) {
+        let quad = batch / BATCHES_PER_QUAD * ORDER;
+        let first = batch % BATCHES_PER_QUAD * BATCH;
 
-        var held: array<mat4x4f, select(1u, PER_LANE, HOLDS_PRODUCTS)>;
-        if KL {
-            var model = vec4f();
-            for (var v = 0u; v < PER_LANE; v++) {
-                let p = products(rows, in_row(v, lane));
-                held[select(0u, v, HOLDS_PRODUCTS)] = p;
-                model += own[v] * p;
+        var products: array<vec4f, BATCH * PER_LANE>;
+        for (var at = 0u; at < BATCH * PER_LANE; at++) {
+            products[at] = vec4f(1.0);
+        }
+        for (var gather = 0u; gather < GATHERS; gather++) {
+            let rows = (entries[quad + gather] + params.offsets[gather / 4u][gather % 4u]) * VECS;
+            for (var at = 0u; at < BATCH * PER_LANE; at++) {
+                products[at] *= row_part(gather, rows[first + at / PER_LANE], in_row(at % PER_LANE, lane));
             }
-            times = x / max(team_sum(model, thread_id(thread)), vec4f(TINY));
+        }
+
+        var models: array<f32, BATCH>;
+        if KL {
+            for (var entry = 0u; entry < BATCH; entry++) {
+                var model = vec4f();
+                for (var v = 0u; v < PER_LANE; v++) {
+                    model += own[v] * products[entry * PER_LANE + v];
+                }
+                models[entry] = (model.x + model.y) + (model.z + model.w);
+            }
+            models = team_sums(models, lane);
+        }
+
+        let values = bitcast<vec4f>(entries[quad + GATHERS]);
+        for (var entry = 0u; entry < BATCH; entry++) {
+            let x = values[first + entry];
+            var times = x;
+            if KL {
+                times = x / max(models[entry], TINY);
+            }
             if WITH_LOSS {
                 loss += x * log_ratio(times);
             }
-        }
-        for (var v = 0u; v < PER_LANE; v++) {
-            if HOLDS_PRODUCTS {
-                sum[v] += held[v] * times;
-            } else {
-                sum[v] += products(rows, in_row(v, lane)) * times;
+            for (var v = 0u; v < PER_LANE; v++) {
+                sum[v] += products[entry * PER_LANE + v] * times;
             }
         }
     }
 
     for (var v = 0u; v < PER_LANE; v++) {
-        if is_in_row(v, lane) {
-            let at = in_row(v, lane);
+        let at = v * LANES + lane;
+        if at < params.result.vecs {
             if segment.w != NONE {
                 spare[segment.w * VECS + at] = sum[v] * own[v];
             } else if params.add == 1u {
-                sums[segment.z * VECS + at] += sum[v] * own[v];
+                sums[place_in(params.result, segment.z, at)] += sum[v] * own[v];
             } else {
-                sums[segment.z * VECS + at] = sum[v] * own[v];
+                sums[place_in(params.result, segment.z, at)] = sum[v] * own[v];
             }
         }
     }
     if WITH_LOSS && lane == 0u {
-        losses[params.first + team] = dot(loss, vec4f(1.0));
+        losses[params.first + team] = loss;
     }
 }

@@ -25,6 +25,11 @@ fn main(@builtin(global_invocation_id) item: vec3u) {
     let on_diagonal = 4u * v + vec4u(0u, 1u, 2u, 3u) == vec4u(row);
     system[item.x] = gram_product(row, v) + select(vec4f(), l2_on_b(v), on_diagonal);
 
+    if LEAST_SQUARES {
+        // The matrix after H begins as the identity: see eliminate.wgsl.
+        system[WIDTH * VECS + item.x] = select(vec4f(), vec4f(1.0), on_diagonal);
+    }
+
     if row == 0u {
         let r = 4u * v;
         let diagonal = vec4f(gram_product(r, v).x, gram_product(r + 1u, v).y, gram_product(r + 2u, v).z, gram_product(r + 3u, v).w);

@@ -1,13 +1,14 @@
 // A team of LANES threads shares one factor row: lane l holds its vec4s l, l + LANES, and so on.
-// One of the team_*.wgsl files says how lanes talk. Its `thread_id` is a thread's place in the
-// group that they talk through.
+// A workgroup of WORKGROUP threads holds whole teams, one after another. The host defines both.
 
 const PER_LANE = (VECS + LANES - 1u) / LANES;
 
-// A change to one cell of a row.
-struct Step {
-    position: u32,
-    amount: f32,
+fn team_index(workgroup: u32, local: u32) -> u32 {
+    if WORKGROUP == LANES {
+        // Leaving `local` out shows the compiler that the whole workgroup takes the same branches.
+        return workgroup;
+    }
+    return workgroup * (WORKGROUP / LANES) + local / LANES;
 }
 
 fn is_in_row(v: u32, lane: u32) -> bool {

@@ -1,4 +1,4 @@
-// What the three row updates share: their bindings, and the step of momentum.
+// What the row updates share: their bindings, and the step of momentum.
 // The host defines EXTRAPOLATES.
 
 @group(1) @binding(0) var<storage, read> columns: Columns;

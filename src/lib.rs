@@ -45,11 +45,11 @@ mod tensor;
 #[doc = include_str!("../README.md")]
 struct Readme;
 
-pub use backend::{Device, DeviceInfo, DeviceKind, GpuOptions, Precision, devices};
+pub use backend::{Device, DeviceInfo, DeviceKind, GpuOptions, PassShape, Precision, devices};
 pub use corpus::{Case, Context, CorpusSize, Count, CountProgress, Counted, Side, Slot, Token, Unit, Window};
 pub use error::{Error, ErrorKind, Place, Result};
 pub use group::Group;
-pub use io::{Decimal, ReadOptions, Reading, TensorFormat, check_writable};
+pub use io::{Decimal, ReadOptions, ReadProgress, Reading, TensorFormat, check_writable};
 pub use model::{
     Comparison, Completion, ExportFormat, Kind, Loss, Model, OPEN_SLOT, Options, Pair, Restart, Score,
     ScoreBy, ScoredTuple, Solver, Stop, Training,
@@ -57,7 +57,7 @@ pub use model::{
 #[cfg(feature = "mpi")]
 pub use mpi::Mpi;
 pub use solve::{
-    Check, Checkpoints, Fit, Fitted, FoldedRows, Progress, Search, Subject, Timing, Timings, Trial, Tuning,
-    Verdict,
+    CaseVerdict, Check, Checkpoints, Fit, Fitted, FoldedRows, Progress, Search, Subject, Timing, Timings,
+    Trial, Tuning, Verdict,
 };
 pub use tensor::{Column, Cuts, Labels, Marginal, Mode, Share, Summary, Tensor, Weighting, Workload};

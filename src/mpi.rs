@@ -8,9 +8,6 @@ use mpi::{Count, Threading};
 
 use crate::{Error, Group, Result};
 
-/// MPI counts in 32 bits.
-const MOST_BYTES: usize = 1 << 30;
-
 /// The processes that `mpirun` started. If one fails, it must [abort](Mpi::abort) them all, since
 /// the others would wait for it.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +15,8 @@ const MOST_BYTES: usize = 1 << 30;
 pub struct Mpi {
     rank: usize,
     size: usize,
+    /// The first process on this one's machine.
+    machine: usize,
     /// This process's number among those on its machine.
     pub local_rank: usize,
     /// The number of those.
@@ -33,9 +32,11 @@ impl Mpi {
             .ok_or_else(|| Error::device("MPI is running already, or takes calls from one thread only"))?;
         let world = universe.world();
         let local = world.split_shared(world.rank());
-        let [rank, size, local_rank, local_size] =
-            [world.rank(), world.size(), local.rank(), local.size()].map(|number| number as usize);
-        Ok((Self { rank, size, local_rank, local_size }, universe))
+        let mut machine = world.rank();
+        local.process_at_rank(0).broadcast_into(&mut machine);
+        let [rank, size, machine, local_rank, local_size] =
+            [world.rank(), world.size(), machine, local.rank(), local.size()].map(|number| number as usize);
+        Ok((Self { rank, size, machine, local_rank, local_size }, universe))
     }
 
     /// Ends all processes with this exit status.
@@ -44,8 +45,11 @@ impl Mpi {
     }
 }
 
-fn starts(counts: &[Count]) -> Vec<Count> {
-    counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count))).collect()
+/// The lengths of parts that lie one after another, and where each begins.
+fn lengths_and_starts(counts: &[usize]) -> (Vec<Count>, Vec<Count>) {
+    let lengths: Vec<Count> = counts.iter().map(|&count| count as Count).collect();
+    let starts = lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length))).collect();
+    (lengths, starts)
 }
 
 impl Group for Mpi {
@@ -57,23 +61,22 @@ impl Group for Mpi {
         self.size
     }
 
-    fn broadcast(&self, from: usize, bytes: &mut [u8]) {
-        let world = SimpleCommunicator::world();
-        bytes
-            .chunks_mut(MOST_BYTES)
-            .for_each(|bytes| world.process_at_rank(from as Count).broadcast_into(bytes));
+    fn machine(&self) -> usize {
+        self.machine
     }
 
-    fn exchange(&self, parts: &[Vec<u32>]) -> Vec<u32> {
-        let (world, words) = (SimpleCommunicator::world(), parts.concat());
-        let (sent, mut received): (Vec<Count>, _) =
-            (parts.iter().map(|part| part.len() as Count).collect(), vec![0; self.size]);
-        world.all_to_all_into(&sent[..], &mut received[..]);
-        let mut arrived = vec![0; received.iter().sum::<Count>() as usize];
-        world.all_to_all_varcount_into(
-            &Partition::new(&words[..], &sent[..], starts(&sent)),
-            &mut PartitionMut::new(&mut arrived[..], &received[..], starts(&received)),
+    fn all_gather(&self, own: &[u8], all: &mut [u8], counts: &[usize]) {
+        let (lengths, starts) = lengths_and_starts(counts);
+        SimpleCommunicator::world()
+            .all_gather_varcount_into(own, &mut PartitionMut::new(all, lengths, starts));
+    }
+
+    fn all_to_all(&self, sent: &[u8], sent_counts: &[usize], received: &mut [u8], received_counts: &[usize]) {
+        let (sent_lengths, sent_starts) = lengths_and_starts(sent_counts);
+        let (received_lengths, received_starts) = lengths_and_starts(received_counts);
+        SimpleCommunicator::world().all_to_all_varcount_into(
+            &Partition::new(sent, sent_lengths, sent_starts),
+            &mut PartitionMut::new(received, received_lengths, received_starts),
         );
-        arrived
     }
 }

@@ -25,15 +25,15 @@ def fit(
     init: Model | Path | None = None,
     **options: Any,
 ) -> Model:
-    """Factorize anything that `tensor` takes, on a GPU if there is one.
+    """Factorize anything that `tensor` takes, on a GPU if there is one and the job is large.
 
     `model` is "ntf" (the default), "parafac", "tucker" or "svd", and `loss` is "kl" or "frobenius".
     Every option of `polyad fit` that shapes a model is here too, such as `keep`, `min_count`,
     `restarts`, `ensemble` and `tolerance`.
     """
-    native = taking_options(data, options)
     options |= {"rank": rank, "model": model, "loss": loss, "solver": solver, "weight": weight}
     options |= {"smoothing": smoothing, "iterations": iterations, "seed": seed, "device": device}
+    native = taking_options(data, options, to_fit=init is None)
     start, path = (init._native, None) if isinstance(init, Model) else (None, init)
     return Model(_native.fit(native, words(options | {"init": path}), start))
 
@@ -75,5 +75,5 @@ def interleave(
 
 
 def devices() -> list[dict[str, str]]:
-    """List what `device=` can name. The first is the one that "auto" takes."""
+    """List what `device=` can name. The first is the one that "auto" takes for large jobs."""
     return list(json.loads(_native.devices()))

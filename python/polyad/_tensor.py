@@ -68,12 +68,18 @@ def tensor(data: Any, *, shape: Sequence[int] | None = None, **options: Any) -> 
     or COO array, a NumPy array, a pyttb tensor, or `(indices, values)`, which may have a `shape`.
     Files and frames take the reading options, such as `modes` and `value`.
     """
+    return _tensor(data, shape, options, None)
+
+
+def _tensor(
+    data: Any, shape: Sequence[int] | None, options: dict[str, Any], fit: list[str] | None
+) -> Tensor:
     paths = data if isinstance(data, list | tuple) else [data]
     are_paths = paths and all(isinstance(path, str | os.PathLike) for path in paths)
     if shape is not None and not (isinstance(data, tuple) and not are_paths):
         raise TypeError("a shape goes with (indices, values) only")
     if are_paths:
-        return Tensor(_native.Tensor.read(paths, words(options)))
+        return Tensor(_native.Tensor.read(paths, words(options), fit))
     if hasattr(data, "columns"):
         return Tensor(_columns.of_frame(data, options))
     if options:
@@ -81,10 +87,14 @@ def tensor(data: Any, *, shape: Sequence[int] | None = None, **options: Any) -> 
     return data if isinstance(data, Tensor) else Tensor(_columns.of_array(data, shape))
 
 
-def taking_options(data: Any, options: dict[str, Any]) -> _native.Tensor:
-    """As `tensor`, taking the options that it uses out of `options`."""
-    own = {name: options.pop(name) for name in (*READING, "shape") if name in options}
-    return tensor(data, **own)._native
+def taking_options(data: Any, options: dict[str, Any], *, to_fit: bool = False) -> _native.Tensor:
+    """As `tensor`, taking the options that it uses out of `options`.
+
+    If the others are those of a fit, its GPU starts while a file is read.
+    """
+    own = {name: options.pop(name) for name in READING if name in options}
+    shape = options.pop("shape", None)
+    return _tensor(data, shape, own, words(options) if to_fit else None)._native
 
 
 def count(corpus: Paths, context: str = "svo", **options: Any) -> Any:

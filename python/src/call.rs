@@ -1,25 +1,44 @@
 //! Calls the library without the GIL, and turns its failures into Python's.
 
+use std::ffi::CString;
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 
-use polyad::ErrorKind;
+use polyad::cli::DeviceArgs;
+use polyad::{Device, ErrorKind};
 use pyo3::exceptions::{
-    PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError, PyValueError,
+    PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError, PyRuntimeWarning, PyTypeError,
+    PyValueError,
 };
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-/// Whether the caller still waits for the result.
+/// What a call and the Python thread that waits for it tell each other.
 #[derive(Default)]
-pub struct Caller(AtomicBool);
+pub struct Caller {
+    has_left: AtomicBool,
+    /// Why `auto` took the CPU for a job that was meant for the GPU.
+    fallback: Arc<OnceLock<String>>,
+}
 
 impl Caller {
     pub fn onward(&self) -> ControlFlow<()> {
-        if self.0.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if self.has_left.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    /// Opens a device whose fallback to the CPU becomes a warning.
+    pub fn device(&self, options: &DeviceArgs) -> polyad::Result<Device> {
+        let fallback = self.fallback.clone();
+        Ok(options.named(None)?.on_fallback(move |reason| drop(fallback.set(reason.to_string()))))
+    }
+
+    fn warn(&self, py: Python) -> PyResult<()> {
+        let Some(reason) = self.fallback.get() else { return Ok(()) };
+        let message = CString::new(format!("polyad used the CPU, because {reason}"))?;
+        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &message, 2)
     }
 }
 
@@ -117,8 +136,8 @@ pub fn run<T: Send + 'static>(
             receiver.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(Duration::from_millis(50))
         };
         match py.detach(wait) {
-            Ok(outcome) => return unless_panicked(outcome),
-            Err(_) => py.check_signals().inspect_err(|_| caller.0.store(true, Ordering::Relaxed))?,
+            Ok(outcome) => return caller.warn(py).and(unless_panicked(outcome)),
+            Err(_) => py.check_signals().inspect_err(|_| caller.has_left.store(true, Ordering::Relaxed))?,
         }
     }
 }

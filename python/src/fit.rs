@@ -6,7 +6,7 @@ use polyad::eval::Pseudo;
 use polyad::{Cuts, Fit, Search};
 use pyo3::prelude::*;
 
-use crate::call::{briefly, json, parse, run};
+use crate::call::{Caller, briefly, json, parse, run};
 use crate::model::Model;
 use crate::tensor::Tensor;
 
@@ -21,10 +21,9 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn fit(&self, init: Option<polyad::Model>) -> polyad::Result<Fit> {
+    pub fn fit(&self, init: Option<polyad::Model>, caller: &Caller) -> polyad::Result<Fit> {
         let fit = self.run.apply(self.model.fit(init)?);
-        let device = self.device.for_fit(&fit).named(None)?;
-        Ok(fit.device(device))
+        Ok(fit.device(caller.device(&self.device)?))
     }
 }
 
@@ -33,7 +32,7 @@ pub fn fit(py: Python, tensor: &Tensor, options: Vec<String>, init: Option<&Mode
     let (tensor, options, init) =
         (tensor.0.clone(), parse::<Options>(options)?, init.map(|init| init.0.clone()));
     run(py, move |caller| {
-        let fit = options.fit(init.map(|init| (*init).clone()))?;
+        let fit = options.fit(init.map(|init| (*init).clone()), caller)?;
         Ok(fit.run_with(&tensor, |_| caller.onward())?.model.into())
     })
 }
@@ -42,7 +41,7 @@ pub fn fit(py: Python, tensor: &Tensor, options: Vec<String>, init: Option<&Mode
 pub fn model_of(py: Python, factors: Vec<PyReadonlyArray2<f32>>, options: Vec<String>) -> PyResult<Model> {
     let (factors, options) =
         (factors.iter().map(|factor| factor.as_array().to_owned()).collect(), parse::<Options>(options)?);
-    briefly(py, || Ok(options.fit(None)?.model_of(factors)?.into()))
+    briefly(py, || Ok(options.fit(None, &Caller::default())?.model_of(factors)?.into()))
 }
 
 #[pyfunction]
@@ -56,7 +55,7 @@ pub fn tune(
 ) -> PyResult<String> {
     let (tensor, options) = (tensor.0.clone(), parse::<Options>(options)?);
     json(py, move |caller| {
-        options.fit(None)?.tune(&tensor, &Search { ranks, smoothings, share }, |_| caller.onward())
+        options.fit(None, caller)?.tune(&tensor, &Search { ranks, smoothings, share }, |_| caller.onward())
     })
 }
 
@@ -73,5 +72,7 @@ struct PseudoOptions {
 #[pyfunction]
 pub fn pseudo(py: Python, tensor: &Tensor, options: Vec<String>) -> PyResult<String> {
     let (tensor, PseudoOptions { pseudo, cuts, device }) = (tensor.0.clone(), parse(options)?);
-    json(py, move |caller| pseudo.run(&tensor.cut(&cuts)?, &device.named(None)?, |_, _, _| caller.onward()))
+    json(py, move |caller| {
+        pseudo.run(&tensor.cut(&cuts)?, &caller.device(&device)?, |_, _, _| caller.onward())
+    })
 }

@@ -125,11 +125,11 @@ impl Model {
         options: Vec<String>,
     ) -> PyResult<(Described, Matrix<'py>, usize)> {
         let (model, tensor, device) = (self.0.clone(), tensor.0.clone(), parse::<DeviceArgs>(options)?);
-        let folded = run(py, move |_| {
+        let folded = run(py, move |caller| {
             model.transform(
                 &tensor,
                 mode.map_or_else(|| model.newest_mode(&tensor), Ok)?,
-                &device.named(None)?,
+                &caller.device(&device)?,
             )
         })?;
         Ok((described(&[folded.mode]).remove(0), folded.rows.into_pyarray(py), folded.skipped))

@@ -9,6 +9,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::call::{briefly, choice, exception, parse, run};
+use crate::fit::Options;
 
 #[pyclass(frozen, module = "polyad._native")]
 pub struct Tensor(pub polyad::Tensor);
@@ -35,10 +36,24 @@ pub fn choose_columns(
 
 #[pymethods]
 impl Tensor {
+    /// With the options of the fit that follows, that fit's GPU starts meanwhile.
     #[staticmethod]
-    fn read(py: Python, paths: Vec<PathBuf>, options: Vec<String>) -> PyResult<Self> {
-        let options: ReadOptions = parse(options)?;
-        run(py, move |_| Ok(Self(options.read(&paths)?.0)))
+    fn read(
+        py: Python,
+        paths: Vec<PathBuf>,
+        options: Vec<String>,
+        fit: Option<Vec<String>>,
+    ) -> PyResult<Self> {
+        let (options, fit) = (parse::<ReadOptions>(options)?, fit.map(parse::<Options>).transpose()?);
+        run(py, move |caller| {
+            let warm_up = |reports| {
+                // The fit itself reports what is wrong with its options.
+                if let Some(Ok(fit)) = fit.map(|options| options.fit(None, caller)) {
+                    fit.warm_up(reports);
+                }
+            };
+            Ok(Self(options.with_progress(|options| options.read(&paths), warm_up).0?.0))
+        })
     }
 
     #[staticmethod]

@@ -124,7 +124,7 @@ impl Senses {
     fn interleave(py: Python, matrices: [PyRef<Tensor>; 3], options: Vec<String>) -> PyResult<Model> {
         let (matrices, options) = (matrices.map(|matrix| matrix.0.clone()), parse::<Options>(options)?);
         run(py, move |caller| {
-            Ok(options.fit(None)?.interleave(matrices.each_ref(), |_| caller.onward())?.into())
+            Ok(options.fit(None, caller)?.interleave(matrices.each_ref(), |_| caller.onward())?.into())
         })
     }
 

@@ -1,4 +1,4 @@
-//! Finding and choosing where a job runs.
+//! Finding and naming devices.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::cpu::{self, Vectors};
-use super::gpu::{Context, Gpu, GpuOptions, adapters};
-use super::{Projector, Reference, Setup};
+use super::gpu::{Capacity, Card, Context, Gpu, GpuOptions, PassShape, adapters, equal_cards};
+use super::{Projector, Reference, Rule, Setup};
 use crate::tensor::Problem;
 use crate::{Error, Result};
 
@@ -36,7 +36,7 @@ pub struct DeviceInfo {
     pub details: String,
 }
 
-/// This machine's devices. The first is the one that [`Device::auto`] takes.
+/// This machine's devices. The first is the one that [`Device::auto`] takes for a large job.
 pub fn devices() -> Vec<DeviceInfo> {
     let (hardware, software): (Vec<_>, Vec<_>) =
         adapters().into_iter().partition(|info| info.kind == DeviceKind::Gpu);
@@ -50,52 +50,94 @@ pub fn devices() -> Vec<DeviceInfo> {
 
 /// Where a job runs. A GPU is opened once per process, and clones share it.
 #[derive(Clone, Debug)]
-pub struct Device(Choice);
+pub struct Device(pub(super) Choice);
 
 #[derive(Clone, Debug)]
-enum Choice {
-    Gpu(Arc<Context>, GpuOptions),
+pub(super) enum Choice {
+    Auto(Auto),
+    Gpu(Card),
     Cpu(Vectors),
     Reference,
 }
 
-impl Device {
-    /// A hardware GPU, or else the CPU.
-    pub fn auto() -> Self {
-        Self::auto_with(GpuOptions::default())
+type Listener = Arc<dyn Fn(&Error) + Send + Sync>;
+
+/// A device that is chosen anew for each job.
+#[derive(Clone, Default)]
+pub(super) struct Auto {
+    pub options: GpuOptions,
+    /// This process's number on its machine, if it is one of several.
+    pub local_rank: Option<usize>,
+    pub on_fallback: Option<Listener>,
+}
+
+impl fmt::Debug for Auto {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Auto").field("options", &self.options).finish_non_exhaustive()
+    }
+}
+
+impl Auto {
+    /// The first hardware GPU that opens, or for one of several processes the one whose turn it is.
+    pub fn open_card(&self) -> Option<Device> {
+        let cards = match (self.local_rank, equal_cards()) {
+            (Some(rank), equal @ 1..) => rank % equal..rank % equal + 1,
+            _ => 0..adapters().iter().filter(|info| info.kind == DeviceKind::Gpu).count(),
+        };
+        let mut failure = None;
+        for adapter in cards {
+            match Device::open(adapter, self.options) {
+                Ok(card) => return Some(card),
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        self.report(&failure?);
+        None
     }
 
-    fn auto_with(options: GpuOptions) -> Self {
-        let hardware = adapters().iter().filter(|info| info.kind == DeviceKind::Gpu).count();
-        (0..hardware).find_map(|adapter| Self::open(adapter, options).ok()).unwrap_or_else(Self::cpu)
+    pub fn report(&self, reason: &Error) {
+        if let Some(listener) = &self.on_fallback {
+            listener(reason);
+        }
+    }
+}
+
+impl Device {
+    /// Chooses for each job: a hardware GPU if the job is large enough to repay starting one and its
+    /// factors fit, and otherwise the CPU. The choice never depends on timing.
+    pub fn auto() -> Self {
+        Self(Choice::Auto(Auto::default()))
+    }
+
+    /// Has [`Device::auto`] call `listener` with the reason whenever it takes the CPU for a job that
+    /// a GPU was meant for. Any other device fails instead, and ignores this.
+    #[must_use]
+    pub fn on_fallback(mut self, listener: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        if let Choice::Auto(auto) = &mut self.0 {
+            auto.on_fallback = Some(Arc::new(listener));
+        }
+        self
+    }
+
+    /// The device that [`Device::auto`] takes for a large job that fits it. Any other stays itself.
+    #[must_use]
+    pub fn for_large_jobs(&self) -> Self {
+        match &self.0 {
+            Choice::Auto(auto) => auto.open_card().unwrap_or_else(Self::cpu),
+            _ => self.clone(),
+        }
     }
 
     /// As [`Device::named`], for one of several processes on a machine: `auto` and `gpu` deal out its
     /// hardware GPUs in turn.
     pub fn named_for_process(name: &str, options: GpuOptions, local_rank: usize) -> Result<Self> {
-        let mut cards: Vec<DeviceInfo> =
-            adapters().into_iter().filter(|info| info.kind == DeviceKind::Gpu).collect();
-        // A card may be listed once for each graphics interface, and one in the processor would hold the
-        // others up. The details begin with both, and adapters that share them stand together.
-        let interface = |info: &DeviceInfo| info.details.split(',').next().map(str::to_owned);
-        let first = cards.first().and_then(interface);
-        cards.truncate(cards.iter().take_while(|info| interface(info) == first).count());
         match name.trim().to_lowercase().as_str() {
-            "auto" | "gpu" if !cards.is_empty() => Self::open(local_rank % cards.len(), options),
+            "auto" => {
+                Ok(Self(Choice::Auto(Auto { options, local_rank: Some(local_rank), on_fallback: None })))
+            }
+            "gpu" if equal_cards() > 0 => Self::open(local_rank % equal_cards(), options),
             _ => Self::named(name, options),
         }
-    }
-
-    /// The device for one of several backends that live at once, with that one's part of the budget.
-    pub(crate) fn divided(&self, parts: usize) -> Self {
-        let Choice::Gpu(context, options) = &self.0 else { return self.clone() };
-        let memory = Some(options.memory.unwrap_or(context.memory) / parts as u64);
-        Self(Choice::Gpu(context.clone(), GpuOptions { memory, ..*options }))
-    }
-
-    /// A process's range of rows must begin at a multiple of this, where a binding can.
-    pub(crate) fn row_alignment(&self) -> usize {
-        if self.is_gpu() { 16 } else { 1 }
     }
 
     /// The best adapter, even if that is a software one.
@@ -124,7 +166,7 @@ impl Device {
         let missing =
             |cause: String| Error::device(cause).with_help("`polyad devices` lists what --device can name");
         match name.trim().to_lowercase().as_str() {
-            "auto" => Ok(Self::auto_with(options)),
+            "auto" => Ok(Self(Choice::Auto(Auto { options, ..Auto::default() }))),
             "cpu" => Ok(Self::cpu()),
             "reference" => Ok(Self::reference()),
             "gpu" if adapters().is_empty() => {
@@ -153,13 +195,24 @@ impl Device {
     }
 
     fn open(adapter: usize, options: GpuOptions) -> Result<Self> {
-        Ok(Self(Choice::Gpu(Context::shared(adapter, options.baseline)?, options)))
+        let context = Context::shared(adapter, options.baseline)?;
+        Ok(Self(Choice::Gpu(Card { context, options, shape: PassShape::default() })))
     }
 
-    /// What this device is.
+    /// A GPU with its sparse pass cut up in another way. Any other device stays itself.
+    #[must_use]
+    pub fn with_pass_shape(mut self, shape: PassShape) -> Self {
+        if let Choice::Gpu(card) = &mut self.0 {
+            card.shape = shape;
+        }
+        self
+    }
+
+    /// What this device is. For [`Device::auto`], that is the first of [`devices`].
     pub fn info(&self) -> DeviceInfo {
         let (name, kind, details) = match &self.0 {
-            Choice::Gpu(context, _) => return context.info.clone(),
+            Choice::Auto(_) => return devices().swap_remove(0),
+            Choice::Gpu(Card { context, .. }) => return context.info.clone(),
             Choice::Cpu(vectors) => {
                 let threads = rayon::current_num_threads();
                 let plural = if threads == 1 { "" } else { "s" };
@@ -175,14 +228,45 @@ impl Device {
         self.info().kind
     }
 
+    /// Whether this is [`Device::auto`]. Unlike [`Device::kind`], asking loads no driver.
+    pub fn is_auto(&self) -> bool {
+        matches!(self.0, Choice::Auto(_))
+    }
+
+    /// Whether this is a GPU whose subgroups failed the probe that it gets as it opens. Its threads
+    /// then talk through workgroup memory, which is as exact but slower.
+    pub fn has_faulty_subgroups(&self) -> bool {
+        matches!(&self.0, Choice::Gpu(Card { context, options, .. }) if !options.baseline && context.claims_subgroups_in_vain())
+    }
+
     pub(crate) fn is_gpu(&self) -> bool {
         matches!(self.0, Choice::Gpu(..))
+    }
+
+    pub(crate) fn has_subgroups(&self) -> bool {
+        matches!(&self.0, Choice::Gpu(Card { context, .. }) if context.subgroup_size().is_some())
+    }
+
+    /// A rank for each way in which a rule's kernels lay threads or vectors over a row, with a name for it.
+    pub(crate) fn row_layouts(&self, rule: Rule) -> Vec<(usize, String)> {
+        match &self.0 {
+            Choice::Gpu(card) => card.teams_by_rank(rule),
+            // The sparse pass has code of its own for several lengths of up to eight cache lines.
+            _ => (1..=9).map(|lines| (16 * lines - 3, format!("rows of {} cells", 16 * lines))).collect(),
+        }
+    }
+
+    /// The same GPU with other options, or `None` if this is no GPU.
+    pub(crate) fn with_options(&self, change: impl FnOnce(&mut GpuOptions)) -> Result<Option<Self>> {
+        let Choice::Gpu(Card { context, mut options, .. }) = self.0.clone() else { return Ok(None) };
+        change(&mut options);
+        Self::open(context.position(), options).map(Some)
     }
 
     /// The host memory that a backend takes for each factor row.
     pub(crate) fn host_bytes_per_row(&self, setup: &Setup) -> u64 {
         match self.0 {
-            Choice::Gpu(..) => 0,
+            Choice::Auto(_) | Choice::Gpu(..) => 0,
             Choice::Cpu(_) => cpu::bytes_per_row(setup),
             Choice::Reference => 48 * setup.rank as u64,
         }
@@ -191,15 +275,19 @@ impl Device {
     /// The bytes per second that the device moves when it streams through its memory.
     pub fn bandwidth(&self) -> Result<f64> {
         match &self.0 {
-            Choice::Gpu(context, _) => super::gpu::bandwidth(context),
+            Choice::Auto(_) => self.for_large_jobs().bandwidth(),
+            Choice::Gpu(Card { context, .. }) => {
+                super::gpu::bandwidth(context, Capacity::of(context).budget(1, 0))
+            }
             Choice::Cpu(_) | Choice::Reference => cpu::bandwidth(),
         }
     }
 
-    /// Lays the tensor out on the device.
+    /// Lays the tensor out on a device that [`Device::place`] has settled on.
     pub(crate) fn backend<'a>(&self, problem: &'a Problem, setup: &Setup) -> Result<Box<dyn Projector + 'a>> {
         match &self.0 {
-            Choice::Gpu(context, options) => Ok(Box::new(Gpu::new(context, *options, problem, setup)?)),
+            Choice::Auto(_) => Err(Error::device("no device was chosen for this job")),
+            Choice::Gpu(card) => Ok(Box::new(Gpu::new(card, problem, setup)?)),
             Choice::Cpu(vectors) => vectors.backend(problem, setup),
             Choice::Reference => Ok(Box::new(Reference::new(problem, setup))),
         }

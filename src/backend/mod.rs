@@ -7,6 +7,9 @@
 mod cpu;
 mod device;
 mod gpu;
+mod krylov;
+mod least_squares;
+mod placement;
 mod reference;
 mod rows;
 mod shared;
@@ -16,11 +19,13 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use cpu::ln_shifted;
 pub use device::{Device, DeviceInfo, DeviceKind, devices};
-pub use gpu::GpuOptions;
+pub use gpu::{GpuOptions, PassShape};
+pub(crate) use krylov::{Columns, Krylov};
+pub(crate) use placement::Demand;
 pub(crate) use reference::Reference;
-pub(crate) use shared::Shared;
+pub(crate) use shared::{Exchange, Shared};
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// What the gathers of the sparse pass read. Sums are `f32` either way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -43,7 +48,7 @@ pub(crate) enum Rule {
     Multiplicative,
     /// Each cell in turn takes its best non-negative value.
     Hals,
-    /// B ← M·H⁺, with the inverse that the solver passes.
+    /// B ← M·H⁺.
     LeastSquares,
 }
 
@@ -66,8 +71,19 @@ pub(crate) struct Setup {
     /// For new rows of a smoothed model: the weights are the smoothed column sums times these,
     /// as they were in training. That keeps the rows independent of each other. Otherwise empty.
     pub shrink: Vec<f32>,
-    /// For Tucker, the columns of each factor. `rank` is the most of them. Otherwise empty.
-    pub ranks: Vec<usize>,
+    pub task: Task,
+}
+
+/// The operations that a backend must have room and kernels for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Task {
+    /// Those of [`Backend`].
+    Updates,
+    /// Those of [`Krylov`], with a basis of this many vectors along one mode. The setup's rank is
+    /// the size of a block.
+    Svd { mode: usize, columns: usize },
+    /// [`Projector::contract`], with this many columns in each factor. The setup's rank is the most.
+    Tucker { ranks: Vec<usize> },
 }
 
 /// The least cell of a unit column under a multiplicative rule, which could never leave a zero.
@@ -114,7 +130,15 @@ impl Setup {
             penalty_shares: Vec::new(),
             smoothing: 0.0,
             shrink: Vec::new(),
-            ranks: Vec::new(),
+            task: Task::Updates,
+        }
+    }
+
+    /// The columns of a mode's factor.
+    pub fn columns(&self, mode: usize) -> usize {
+        match &self.task {
+            Task::Updates | Task::Svd { .. } => self.rank,
+            Task::Tucker { ranks } => ranks[mode],
         }
     }
 
@@ -156,8 +180,6 @@ pub(crate) struct State {
     /// Each free mode's last update before momentum. There are none at the start.
     pub previous: Vec<Array2<f32>>,
 }
-
-pub(crate) type Edit<'a> = &'a mut dyn FnMut(&mut [f32], &mut [f64]);
 
 /// What a sparse pass is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -201,14 +223,32 @@ pub(crate) trait Backend: Send {
     /// Reads back H for `mode`, with the L2 penalty on its diagonal.
     fn system(&mut self, mode: usize) -> Result<Array2<f32>>;
 
+    /// Reads back H⁺ for `mode`, as least squares would use it.
+    fn inverse(&mut self, mode: usize) -> Result<Array2<f32>> {
+        Ok(least_squares::pseudo_inverse(&self.system(mode)?))
+    }
+
     /// Applies the rule to every row, moves on by `momentum` times the change since the previous
-    /// update, and takes the new rows' column sums (KL) or Gram matrix.
+    /// update, and takes the new rows' column sums (KL) or Gram matrix. An `inverse` takes the
+    /// place of the backend's own, so that two backends can be compared from the same input.
     fn update_rows(&mut self, mode: usize, momentum: f32, inverse: Option<&Array2<f32>>) -> Result<()>;
 
-    /// Lets `edit` change all rows of the mode that was just updated, and the totals of the new ones.
-    /// Where a problem is a share, only its own rows are new, and only those are measured.
-    fn edit_update(&mut self, _mode: usize, _edit: Edit) -> Result<()> {
-        Err(crate::Error::options("this device cannot share a fit with other processes"))
+    /// A sparse pass and then the update, which a backend may interleave.
+    fn pass_and_update(&mut self, mode: usize, momentum: f32) -> Result<()> {
+        self.sparse_pass(mode, Pass::Sums)?;
+        self.update_rows(mode, momentum, None)
+    }
+
+    /// For a problem that is a share: updates the own rows, after their pass if it is still needed,
+    /// and trades new rows and totals with the other processes.
+    fn refit_shared(
+        &mut self,
+        _mode: usize,
+        _momentum: f32,
+        _needs_pass: bool,
+        _: &mut Exchange,
+    ) -> Result<()> {
+        Err(Error::options("this device cannot share a fit with other processes"))
     }
 
     /// Moves the scale of the new rows' columns into the weights.
@@ -235,12 +275,33 @@ pub(crate) trait Projector: Backend {
     /// Reads one factor back.
     fn factor(&mut self, mode: usize) -> Result<Array2<f32>>;
 
+    /// One factor, for another backend on the same device to copy before this one goes on.
+    fn lend_factor(&mut self, mode: usize) -> Result<LentFactor> {
+        self.factor(mode).map(LentFactor::OnHost)
+    }
+
+    /// Replaces one factor by another backend's, of the same shape.
+    fn copy_factor(&mut self, mode: usize, lent: LentFactor) -> Result<()> {
+        match lent {
+            LentFactor::OnHost(factor) => self.set_factor(mode, factor.view()),
+            LentFactor::OnDevice(_) => Err(Error::device("a factor on a GPU cannot be copied to the CPU")),
+        }
+    }
+
+    /// The vectors of the Lanczos method, as the setup's [`Task::Svd`] describes them.
+    fn krylov(&mut self, mode: usize, columns: usize) -> Result<Box<dyn Krylov + '_>>;
+
     /// Makes the result of the last sparse pass, which was over `mode`, that mode's factor.
     fn adopt_sums(&mut self, mode: usize) -> Result<()>;
 
     /// Multiplies by `projection` the unfolding Y of the tensor times all other factors. A row of
     /// Y is Σ x·b⊗c⊗… over that row's entries, with b, c, … their rows in the other modes.
     fn contract(&mut self, mode: usize, projection: ArrayView2<f32>) -> Result<Contraction>;
+}
+
+pub(crate) enum LentFactor {
+    OnHost(Array2<f32>),
+    OnDevice(gpu::BlockedMatrix),
 }
 
 pub(crate) struct Contraction {

@@ -3,12 +3,14 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, Zip};
 
+use super::krylov::HostKrylov;
+use super::least_squares::pseudo_inverse;
 use super::{
-    Backend, Contraction, DEAD, HEAVIEST_PENALTY, LONGEST_STRIDE, Measure, Pass, Projector, Rule, Setup,
-    State,
+    Backend, Contraction, DEAD, HEAVIEST_PENALTY, Krylov, LONGEST_STRIDE, Measure, Pass, Projector, Rule,
+    Setup, State,
 };
+use crate::Result;
 use crate::tensor::Problem;
-use crate::{Error, Result};
 
 pub(crate) struct Reference<'a> {
     problem: &'a Problem<'a>,
@@ -111,7 +113,7 @@ impl<'a> Reference<'a> {
     }
 
     /// The rule's new B, and which of its components are alive in all other modes.
-    fn refit(&self, mode: usize, inverse: Option<&Array2<f32>>) -> Result<(Array2<f64>, Array1<bool>)> {
+    fn refit(&self, mode: usize, inverse: Option<&Array2<f32>>) -> (Array2<f64>, Array1<bool>) {
         let (m, (l1, l2)) = (&self.sums, self.penalties(mode));
         let mut b = &self.factors[mode] * &self.weights;
         let alive = match self.setup.rule {
@@ -125,7 +127,8 @@ impl<'a> Reference<'a> {
                 b = &b * m / (b.dot(&self.penalized_system(mode)) + l1).mapv(|sum| sum.max(f64::MIN_POSITIVE))
             }
             Rule::LeastSquares => {
-                b = m.dot(&inverse.ok_or_else(|| Error::device("no inverse"))?.mapv(f64::from))
+                let own = || pseudo_inverse(&narrow(&self.penalized_system(mode)));
+                b = m.dot(&inverse.cloned().unwrap_or_else(own).mapv(f64::from))
             }
             Rule::Hals => {
                 let h = self.penalized_system(mode);
@@ -140,7 +143,7 @@ impl<'a> Reference<'a> {
                 }
             }
         }
-        Ok((b, alive))
+        (b, alive)
     }
 
     fn penalty(&self, mode: usize) -> f64 {
@@ -204,7 +207,7 @@ impl Backend for Reference<'_> {
     }
 
     fn update_rows(&mut self, mode: usize, momentum: f32, inverse: Option<&Array2<f32>>) -> Result<()> {
-        let (refitted, alive) = self.refit(mode, inverse)?;
+        let (refitted, alive) = self.refit(mode, inverse);
         let (rule, momentum) = (self.setup.rule, f64::from(momentum));
         let smoothed = &refitted + f64::from(self.setup.smoothing);
         self.factors[mode] =
@@ -285,6 +288,11 @@ impl Projector for Reference<'_> {
         Ok(narrow(&self.factors[mode]))
     }
 
+    fn krylov(&mut self, mode: usize, columns: usize) -> Result<Box<dyn Krylov + '_>> {
+        let block = self.factors[mode].dim();
+        Ok(Box::new(HostKrylov::new(self, mode, block, columns)))
+    }
+
     fn adopt_sums(&mut self, mode: usize) -> Result<()> {
         self.factors[mode] = self.sums.clone();
         Ok(())
@@ -298,7 +306,7 @@ impl Projector for Reference<'_> {
             let mut kronecker = Array2::from_elem((1, 1), value * scale);
             for other in self.others(mode) {
                 let at = row(other, entry);
-                let cells = self.factors[other].slice(ndarray::s![at..=at, ..self.setup.ranks[other]]);
+                let cells = self.factors[other].slice(ndarray::s![at..=at, ..self.setup.columns(other)]);
                 kronecker = ndarray::linalg::kron(&kronecker, &cells);
             }
             unfolding.row_mut(row(mode, entry)).scaled_add(1.0, &kronecker.row(0));

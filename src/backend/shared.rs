@@ -1,37 +1,112 @@
 //! One process's backend as a part of all processes'.
 //!
-//! Each process passes over its own rows' entries and updates those rows. Then all get each other's
-//! new rows, and the sum of their totals. So every process holds the same model, to the bit.
+//! Each process passes over its own rows' entries and updates those rows. Then each gets the new
+//! rows that its entries read, and the sum of all totals. So a row has the same bits wherever it is
+//! held. The whole model comes together only when it is read back.
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::{Backend, Measure, Pass, Rule, State};
-use crate::tensor::Problem;
+use super::{Backend, Measure, Pass, Rule, Setup, State};
+use crate::dense::cross;
+use crate::pages::parts_mut;
+use crate::tensor::{HeldRows, Piece, Problem};
 use crate::{Group, Result};
+
+/// What a backend trades with the other processes while it refits one mode.
+pub(crate) struct Exchange<'a> {
+    group: &'a (dyn Group + 'static),
+    held: &'a HeldRows,
+    packed: Vec<f32>,
+}
+
+impl<'a> Exchange<'a> {
+    /// Every process must trade each of these in turn, and then the totals.
+    pub fn pieces(&self) -> &'a [Piece] {
+        &self.held.pieces
+    }
+
+    /// Sends those of a piece's `own` rows that others read, and fills its `ghosts`.
+    pub fn rows(&mut self, piece: &Piece, width: usize, own: &[f32], ghosts: &mut [f32]) {
+        self.packed.clear();
+        for &row in &piece.sent {
+            self.packed.extend_from_slice(&own[row as usize * width..][..width]);
+        }
+        self.group.exchange_into(width, (&self.packed, &piece.sent_counts), (ghosts, &piece.received_counts));
+    }
+
+    /// Sums the new rows' column sums or Gram matrix over the processes.
+    pub fn totals(&self, totals: &mut [f64]) {
+        self.group.sum(totals);
+    }
+}
 
 pub(crate) struct Shared<'a> {
     own: Box<dyn Backend + 'a>,
     group: &'a (dyn Group + 'static),
-    bounds: &'a [Vec<usize>],
+    /// One for each mode.
+    exchanges: Vec<Exchange<'a>>,
+    needs_grams: bool,
     measures: Vec<Measure>,
 }
 
 impl<'a> Shared<'a> {
     /// The backend itself, unless the problem is a share.
-    pub fn wrap(own: Box<dyn Backend + 'a>, problem: &Problem<'a>) -> Box<dyn Backend + 'a> {
-        match problem.tensor.group().zip(problem.tensor.owners()) {
-            Some((group, owners)) => {
-                Box::new(Self { own, group: &**group, bounds: &owners.bounds, measures: Vec::new() })
-            }
-            None => own,
-        }
+    pub fn wrap(own: Box<dyn Backend + 'a>, problem: &Problem<'a>, setup: &Setup) -> Box<dyn Backend + 'a> {
+        let (Some(group), Some(owners)) = (problem.tensor.group(), problem.tensor.owners()) else {
+            return own;
+        };
+        let group = &**group;
+        let exchanges =
+            owners.modes.iter().map(|held| Exchange { group, held, packed: Vec::new() }).collect();
+        Box::new(Self { own, group, exchanges, needs_grams: setup.rule != Rule::Kl, measures: Vec::new() })
+    }
+
+    fn own_rows<'m>(&self, mode: usize, whole: &'m Array2<f32>) -> ArrayView2<'m, f32> {
+        let bounds = &self.exchanges[mode].held.bounds;
+        whole.slice(s![bounds[self.group.rank()]..bounds[self.group.rank() + 1], ..])
+    }
+
+    /// All rows of a mode, from a matrix that begins with this process's own.
+    fn whole(&self, mode: usize, held: Array2<f32>) -> Array2<f32> {
+        let (HeldRows { bounds, own, .. }, rank) = (self.exchanges[mode].held, held.ncols());
+        let own: Vec<f32> = held.into_iter().take(own * rank).collect();
+        let mut whole = Array2::zeros((bounds[self.group.size()], rank));
+        let lengths = bounds.windows(2).map(|rows| (rows[1] - rows[0]) * rank);
+        self.group.gather_into(&own, parts_mut(whole.as_slice_mut().unwrap_or_default(), lengths));
+        whole
+    }
+
+    /// A backend would work this out from the rows that it holds, which are not all.
+    fn gram(&self, mode: usize, factor: &Array2<f32>) -> Array2<f32> {
+        let own = self.own_rows(mode, factor);
+        let mut gram = cross(own, own);
+        self.group.sum(gram.as_slice_mut().unwrap_or_default());
+        gram.mapv(|cell| cell as f32)
     }
 }
 
 impl Backend for Shared<'_> {
     fn load(&mut self, state: &State) -> Result<()> {
         self.measures.clear();
-        self.own.load(state)
+        let mut part = State {
+            factors: Vec::new(),
+            weights: state.weights.clone(),
+            scales: state.scales.clone(),
+            grams: state.grams.clone(),
+            previous: Vec::new(),
+        };
+        for (mode, factor) in state.factors.iter().enumerate() {
+            let rows: Vec<usize> = self.exchanges[mode].held.rows.iter().map(|&row| row as usize).collect();
+            part.factors.push(factor.select(Axis(0), &rows));
+            if self.needs_grams && state.grams.is_empty() {
+                part.grams.push(self.gram(mode, factor));
+            }
+        }
+        // Every mode of a shared fit is free.
+        for (mode, previous) in state.previous.iter().enumerate() {
+            part.previous.push(self.own_rows(mode, previous).to_owned());
+        }
+        self.own.load(&part)
     }
 
     fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32) {
@@ -39,11 +114,11 @@ impl Backend for Shared<'_> {
     }
 
     fn state(&mut self, resumable: bool) -> Result<State> {
-        let mut state = self.own.state(resumable)?;
-        for (previous, bounds) in state.previous.iter_mut().zip(self.bounds) {
-            self.group.share_rows(previous.as_slice_mut().unwrap_or_default(), bounds);
-        }
-        Ok(state)
+        let part = self.own.state(resumable)?;
+        let whole = |matrices: Vec<Array2<f32>>| {
+            matrices.into_iter().enumerate().map(|(mode, held)| self.whole(mode, held)).collect()
+        };
+        Ok(State { factors: whole(part.factors), previous: whole(part.previous), ..part })
     }
 
     fn sparse_pass(&mut self, mode: usize, pass: Pass) -> Result<()> {
@@ -51,21 +126,21 @@ impl Backend for Shared<'_> {
     }
 
     fn sums(&mut self, mode: usize) -> Result<Array2<f32>> {
-        let mut sums = self.own.sums(mode)?;
-        self.group.share_rows(sums.as_slice_mut().unwrap_or_default(), &self.bounds[mode]);
-        Ok(sums)
+        let sums = self.own.sums(mode)?;
+        Ok(self.whole(mode, sums))
     }
 
     fn system(&mut self, mode: usize) -> Result<Array2<f32>> {
         self.own.system(mode)
     }
 
-    fn update_rows(&mut self, mode: usize, momentum: f32, inverse: Option<&Array2<f32>>) -> Result<()> {
-        self.own.update_rows(mode, momentum, inverse)?;
-        self.own.edit_update(mode, &mut |rows, totals| {
-            self.group.share_rows(rows, &self.bounds[mode]);
-            self.group.sum(totals);
-        })
+    /// Every process has the same H, and so finds the same inverse by itself.
+    fn update_rows(&mut self, mode: usize, momentum: f32, _: Option<&Array2<f32>>) -> Result<()> {
+        self.own.refit_shared(mode, momentum, false, &mut self.exchanges[mode])
+    }
+
+    fn pass_and_update(&mut self, mode: usize, momentum: f32) -> Result<()> {
+        self.own.refit_shared(mode, momentum, true, &mut self.exchanges[mode])
     }
 
     fn normalize(&mut self, mode: usize) -> Result<()> {
@@ -73,7 +148,7 @@ impl Backend for Shared<'_> {
     }
 
     fn measure(&mut self, mode: usize, with_penalty: bool) -> Result<()> {
-        self.own.measure(mode, with_penalty && self.group.rank() == 0)
+        self.own.measure(mode, with_penalty)
     }
 
     fn measures(&mut self, count: usize) -> Result<&[Measure]> {

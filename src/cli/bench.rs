@@ -1,22 +1,29 @@
-use std::path::PathBuf;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
-use polyad::{Device, DeviceKind, Fit, Loss, Precision, ReadOptions, Solver, Tensor, Timings, Workload};
+use polyad::{
+    Device, DeviceKind, Fit, Loss, PassShape, Precision, ReadOptions, Solver, Tensor, TensorFormat, Timings,
+    Workload,
+};
 use serde::Serialize;
 use serde_json::json;
 
+use super::Usage;
 use super::console::Console;
+use super::device_args::{GpuArgs, with_notes};
 use super::print;
-use super::shared::{GpuArgs, Input};
+use super::shared::{self, Input};
 
 /// Time this machine's devices, and check the results
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   polyad bench
   polyad bench --workload zipf,uniform --rank 32,128 --device gpu
-  polyad bench svo.tsv.gz --rank 300 --method kl,als")]
+  polyad bench svo.tsv.gz --rank 300 --method kl,als
+  polyad bench --workload zipf-8m --device gpu --lanes 8,16,32 --segment 64,256")]
 pub struct Args {
     /// Your own tensor, in place of a workload
     #[arg(value_name = "INPUT", conflicts_with = "workload")]
@@ -24,6 +31,12 @@ pub struct Args {
     /// Seeded random tensors [default: one sized for each device]
     #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(Workload::NAMES))]
     workload: Vec<String>,
+    /// Make the workloads this many times smaller, for a quick trial
+    #[arg(long, default_value = "1", value_name = "N", conflicts_with = "paths")]
+    shrink: NonZeroUsize,
+    /// Write the workload to this file, such as zipf.tns, and time nothing
+    #[arg(long, value_name = "OUTPUT", requires = "workload")]
+    write: Option<PathBuf>,
     /// The ranks to time
     #[arg(long, short, value_delimiter = ',', default_value = "32,128", value_name = "N")]
     rank: Vec<usize>,
@@ -36,6 +49,12 @@ pub struct Args {
     /// The devices to time [default: every hardware GPU, and the CPU]
     #[arg(long, value_delimiter = ',')]
     device: Vec<String>,
+    /// On a GPU, the threads that share a row, as far as the row and the registers allow [default: by the rank]
+    #[arg(long, value_delimiter = ',', value_name = "N")]
+    lanes: Vec<NonZeroUsize>,
+    /// On a GPU, the most entries that one team of threads sums [default: 256, or 64 for a small tensor]
+    #[arg(long, value_delimiter = ',', value_name = "N")]
+    segment: Vec<NonZeroUsize>,
     #[command(flatten)]
     gpu: GpuArgs,
     #[command(flatten)]
@@ -79,6 +98,8 @@ struct Measured {
     rank: usize,
     method: Method,
     precision: Precision,
+    #[serde(flatten)]
+    shape: PassShape,
     /// The entries over the time of an iteration.
     entries_per_second: f64,
     /// The sparse pass's bytes per second over `bandwidth`. Caches can lift it above 1.
@@ -90,6 +111,9 @@ struct Measured {
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         self.rank.iter().try_for_each(|&rank| Fit::ntf(rank).check())?;
+        if let Some(path) = &self.write {
+            return self.write_workload(path, console);
+        }
         let input = Input { paths: self.paths.clone(), options: self.options.clone() };
         let own = self
             .paths
@@ -105,16 +129,12 @@ impl Args {
             } else {
                 self.workload.clone()
             };
-            let generated = workloads
-                .into_iter()
-                .filter_map(|name| Some(Workload::named(&name)?.generate(0).map(|tensor| (name, tensor))));
-            for workload in own.clone().map(Ok).into_iter().chain(generated.take(if own.is_some() {
-                0
+            if let Some((name, tensor)) = &own {
+                self.measure(&device, bandwidth, name, tensor, &mut results, console)?;
             } else {
-                usize::MAX
-            })) {
-                let (name, tensor) = workload?;
-                self.measure(&device, bandwidth, &name, &tensor, &mut results, console)?;
+                for name in workloads {
+                    self.measure(&device, bandwidth, &name, &self.generate(&name)?, &mut results, console)?;
+                }
             }
             text += &format!(
                 "{device}: memory bandwidth {:.0} GB/s\n\n{}\n",
@@ -131,6 +151,35 @@ impl Args {
             .and(printed)
     }
 
+    fn generate(&self, name: &str) -> Result<Tensor> {
+        let workload = Workload::named(name).ok_or_else(|| Usage(format!("there is no workload {name}")))?;
+        Ok(workload.shrunk(self.shrink).generate(0)?)
+    }
+
+    fn write_workload(&self, path: &Path, console: &Console) -> Result<()> {
+        let ([name], Some(format)) = (&self.workload[..], TensorFormat::of_path(path)) else {
+            return Err(
+                Usage("--write takes one workload, and a file whose name tells a format".into()).into()
+            );
+        };
+        shared::check_output(path, &[])?;
+        console.wrote(&self.generate(name)?.write(path, format)?)
+    }
+
+    /// Every pair of the lanes and the segments that were asked for.
+    fn shapes(&self, device: &Device) -> Vec<PassShape> {
+        let is_gpu = matches!(device.kind(), DeviceKind::Gpu | DeviceKind::SoftwareGpu);
+        let choices = |given: &[NonZeroUsize]| match is_gpu && !given.is_empty() {
+            true => given.iter().map(|number| Some(number.get())).collect(),
+            false => vec![None],
+        };
+        let mut shapes = Vec::new();
+        for lanes in choices(&self.lanes) {
+            shapes.extend(choices(&self.segment).into_iter().map(|segment| PassShape { lanes, segment }));
+        }
+        shapes
+    }
+
     fn devices(&self, console: &Console) -> Result<Vec<Device>> {
         let mut names = self.device.clone();
         if names.is_empty() {
@@ -139,7 +188,10 @@ impl Args {
                 .take_while(|device| matches!(device.kind, DeviceKind::Gpu | DeviceKind::Cpu));
             names = (0..fast.count()).map(|number| number.to_string()).collect();
         }
-        names.iter().map(|name| self.gpu.open(name, console)).collect()
+        names
+            .iter()
+            .map(|name| Ok(with_notes(Device::named(name, self.gpu.options())?.for_large_jobs(), console)))
+            .collect()
     }
 
     fn measure(
@@ -153,10 +205,15 @@ impl Args {
     ) -> Result<()> {
         let usual: &[Method] =
             if tensor.summary().smallest < 0.0 { &[Method::Als] } else { &[Method::Kl, Method::Hals] };
-        let busy = console.busy("timing");
+        let (shapes, busy) = (self.shapes(device), console.busy("timing"));
+        let variants: Vec<_> = self
+            .precision
+            .iter()
+            .flat_map(|&precision| shapes.iter().map(move |&shape| (precision, shape)))
+            .collect();
         for &rank in &self.rank {
             for &method in if self.method.is_empty() { usual } else { &self.method } {
-                for &precision in &self.precision {
+                for &(precision, shape) in &variants {
                     busy.set_message(format!(
                         "timing {workload}, rank {rank}, {} on {device}",
                         print::name(method)
@@ -164,7 +221,7 @@ impl Args {
                     let timings = method
                         .fit(rank)
                         .precision(precision)
-                        .device(device.clone())
+                        .device(device.clone().with_pass_shape(shape))
                         .bench(tensor, DURATION)?;
                     results.push(Measured {
                         device: device.info().name,
@@ -174,6 +231,7 @@ impl Args {
                         rank,
                         method,
                         precision,
+                        shape,
                         entries_per_second: tensor.nonzeros() as f64 / timings.iteration,
                         bandwidth_share: timings.pass_bytes / timings.kernels[0].seconds / bandwidth,
                         timings,
@@ -198,6 +256,7 @@ fn table(results: &[Measured]) -> String {
         "M entries/s",
         "bandwidth",
         "error",
+        "",
     ];
     let row = |result: &Measured| {
         let Timings { kernels, iteration, verdict, .. } = &result.timings;
@@ -220,10 +279,16 @@ fn table(results: &[Measured]) -> String {
             format!("{:.0}%", result.bandwidth_share * 100.0),
         ]);
         row.push(format!("{error:.0e} {}", if verdict.passed() { "ok" } else { "FAILED" }));
+        let PassShape { lanes, segment } = result.shape;
+        let shape = [
+            lanes.map(|lanes| format!("{lanes} lanes")),
+            segment.map(|entries| format!("segments of {entries}")),
+        ];
+        row.push(shape.into_iter().flatten().collect::<Vec<_>>().join(", "));
         row
     };
     print::table(
-        "<><<>>>>>>>",
+        "<><<>>>>>>><",
         std::iter::once(header.map(String::from).to_vec()).chain(results.iter().map(row)),
     )
 }

@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::print::{facts, printable};
 use super::shared::{is_standard_output, names};
 
+#[derive(Clone)]
 pub struct Console {
     pub json: bool,
     quiet: bool,

@@ -25,8 +25,13 @@ impl Args {
                     };
                     [number.to_string(), device.name.clone(), format!("{software}{}", device.details)]
                 };
+                let sizes = if auto.kind == polyad::DeviceKind::Gpu {
+                    " for large jobs, and cpu for small ones"
+                } else {
+                    ""
+                };
                 format!(
-                    "{}\nauto picks {}",
+                    "{}\nauto picks {}{sizes}",
                     print::table("><<", devices.iter().enumerate().map(row)),
                     auto.name
                 )

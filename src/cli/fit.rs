@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use indicatif::ProgressBar;
-use polyad::{Checkpoints, Device, ErrorKind, Fit, Fitted, Progress, Share, Tensor};
+use polyad::{Checkpoints, Device, ErrorKind, Fit, Fitted, Progress, ReadOptions, Share, Tensor};
 use serde_json::json;
 
 use super::console::{Console, style};
+use super::device_args::{DeviceArgs, with_notes};
 use super::launch::Place;
 use super::model_args::{ModelArgs, RunArgs};
 use super::print;
-use super::shared::{self, DeviceArgs, Input, Size};
+use super::shared::{self, Input, Size};
 use super::show;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -63,7 +64,7 @@ impl Args {
         let (data, device) = self.read(&fit, place.as_ref(), console)?;
         let read = began.elapsed();
 
-        let mut fit = fit.device(device.clone());
+        let mut fit = fit.device(device);
         if let Some(checkpoints) = &checkpoints {
             fit = fit.checkpoints(checkpoints.clone());
             // A second signal does not wait for the checkpoint.
@@ -73,7 +74,7 @@ impl Args {
                 }
             })?;
         }
-        let Fitted { model, prepare, solve, .. } =
+        let Fitted { model, device, prepare, solve, .. } =
             data.fit(&fit, console).map_err(|error| match &checkpoints {
                 Some(Checkpoints { path, .. }) if error.kind() == ErrorKind::Interrupted && path.exists() => {
                     anyhow!(
@@ -119,16 +120,17 @@ impl Args {
     }
 
     fn read(&self, fit: &Fit, place: Option<&Place>, console: &Console) -> Result<(Data, Device)> {
-        let Some(place) = place else {
-            return self
-                .input
-                .read_and_open(&self.device.for_fit(fit), console)
-                .map(|(tensor, device)| (Data::Whole(tensor), device));
+        let open = || Ok(with_notes(self.device.named(place.map(|place| place.local_rank))?, console));
+        let paths = &self.input.paths;
+        let read = |options: &ReadOptions| match place {
+            None => options.read(paths).map(|(tensor, readings)| (Data::Whole(tensor), readings)),
+            Some(place) => options
+                .read_share(paths, place.group.clone())
+                .map(|(share, readings)| (Data::Share(share), readings)),
         };
-        let device = self.device.named(Some(place.local_rank))?;
-        let (share, readings) = self.input.options.read_share(&self.input.paths, place.group.clone())?;
+        let ((data, readings), device) = self.input.read_beside(open, Some(fit), console, read)?;
         shared::note_readings(&readings, console);
-        Ok((Data::Share(share), device))
+        Ok((data, device))
     }
 
     /// Also checks that the output can be written.

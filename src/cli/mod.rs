@@ -7,6 +7,7 @@ mod complete;
 mod console;
 mod convert;
 mod count;
+mod device_args;
 mod devices;
 mod eval;
 mod export;
@@ -36,8 +37,8 @@ use polyad::ErrorKind;
 use sysinfo::{CpuRefreshKind, RefreshKind};
 
 use self::console::Console;
+pub use self::device_args::DeviceArgs;
 pub use self::model_args::{MethodArgs, ModelArgs, RunArgs, Treatment};
-pub use self::shared::DeviceArgs;
 
 /// Factorize large sparse count tensors on any GPU, or on the CPU
 #[derive(Parser)]
@@ -51,6 +52,7 @@ pub use self::shared::DeviceArgs;
   polyad fit svo.tsv.gz --rank 50 -o svo.safetensors
   polyad show svo.safetensors"
 )]
+#[command(mut_subcommand("verify", verify::requiring_input))]
 struct Cli {
     #[command(subcommand)]
     command: Command,

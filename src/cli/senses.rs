@@ -6,8 +6,9 @@ use polyad::{Fit, Model, ReadOptions, Tensor};
 use serde_json::{Value, json};
 
 use super::console::Console;
+use super::device_args::DeviceArgs;
 use super::print;
-use super::shared::{self, DeviceArgs};
+use super::shared;
 
 /// Find the senses of nouns
 ///

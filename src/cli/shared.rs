@@ -3,10 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use bytesize::ByteSize;
-use polyad::{
-    Device, DeviceKind, Fit, GpuOptions, Mode, Model, ReadOptions, Reading, Solver, Tensor, TensorFormat,
-};
+use polyad::{Device, Fit, Mode, Model, ReadOptions, Reading, Tensor, TensorFormat};
 use serde_json::{Value, json};
 
 use super::Usage;
@@ -35,14 +32,38 @@ impl Input {
         Ok(self.options.read(&self.paths)?)
     }
 
-    /// Opens the device meanwhile, which takes a GPU half a second.
-    pub fn read_and_open(&self, device: &DeviceArgs, console: &Console) -> Result<(Tensor, Device)> {
-        std::thread::scope(|scope| {
-            let opening = scope.spawn(|| device.open(console));
-            let read = self.read(console);
-            let device = opening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            Ok((read?.0, device))
-        })
+    /// Reads the files as [`Input::read_beside`] does, and says how.
+    pub fn read_and_open(
+        &self,
+        open: impl FnOnce() -> Result<Device> + Send,
+        fit: Option<&Fit>,
+        console: &Console,
+    ) -> Result<(Tensor, Device)> {
+        let ((tensor, readings), device) =
+            self.read_beside(open, fit, console, |options| options.read(&self.paths))?;
+        note_readings(&readings, console);
+        Ok((tensor, device))
+    }
+
+    /// Has `read` read the files, while another thread opens the device and compiles a fit's kernels.
+    pub fn read_beside<T>(
+        &self,
+        open: impl FnOnce() -> Result<Device> + Send,
+        fit: Option<&Fit>,
+        console: &Console,
+        read: impl FnOnce(&ReadOptions) -> polyad::Result<T>,
+    ) -> Result<(T, Device)> {
+        let warm_up = |reports| -> Result<Device> {
+            let device = open()?;
+            if let Some(fit) = fit {
+                fit.clone().device(device.clone()).warm_up(reports);
+            }
+            Ok(device)
+        };
+        let _busy = console.busy("reading");
+        let (found, device) = self.options.with_progress(read, warm_up);
+        let device = device?;
+        Ok((found?, device))
     }
 }
 
@@ -54,67 +75,6 @@ pub fn note_readings(readings: &[Reading], console: &Console) {
     for same in readings.chunk_by(|a, b| a.how == b.how) {
         let others = if same.len() > 1 { format!(" and {} more", same.len() - 1) } else { String::new() };
         console.note(&format!("read {}{others}: {}", same[0].file, same[0].how));
-    }
-}
-
-#[derive(Clone, clap::Args)]
-#[command(next_help_heading = "Where to run")]
-pub struct DeviceArgs {
-    /// auto, gpu, cpu, reference, or a name or number from `polyad devices`
-    #[arg(long, default_value = "auto")]
-    device: String,
-    #[command(flatten)]
-    pub gpu: GpuArgs,
-}
-
-#[derive(Clone, clap::Args)]
-pub struct GpuArgs {
-    /// The most to keep on the GPU, such as 2GiB. Entries that do not fit are streamed
-    #[arg(long, value_name = "BYTES")]
-    gpu_memory: Option<ByteSize>,
-    /// Use only WebGPU's default limits and no subgroups, if a driver fails `polyad verify` with more
-    #[arg(long)]
-    gpu_baseline: bool,
-}
-
-impl GpuArgs {
-    fn options(&self) -> GpuOptions {
-        GpuOptions {
-            memory: self.gpu_memory.map(|size| size.0),
-            baseline: self.gpu_baseline,
-            ..GpuOptions::default()
-        }
-    }
-
-    pub fn open(&self, name: &str, console: &Console) -> Result<Device> {
-        let device = Device::named(name, self.options())?;
-        if device.kind() == DeviceKind::SoftwareGpu {
-            console.note(&format!(
-                "note: {} is a software adapter, far slower than --device cpu",
-                device.info().name
-            ));
-        }
-        Ok(device)
-    }
-}
-
-impl DeviceArgs {
-    /// Without a word to the user. With a `local_rank`, for that one of a machine's processes.
-    pub fn named(&self, local_rank: Option<usize>) -> polyad::Result<Device> {
-        match local_rank {
-            Some(rank) => Device::named_for_process(&self.device, self.gpu.options(), rank),
-            None => Device::named(&self.device, self.gpu.options()),
-        }
-    }
-
-    /// For the Gibbs sampler, `auto` means the CPU.
-    pub fn for_fit(&self, fit: &Fit) -> Self {
-        let is_cpu = fit.options().solver == Solver::Gibbs && self.device.eq_ignore_ascii_case("auto");
-        Self { device: if is_cpu { "cpu" } else { &self.device }.into(), ..self.clone() }
-    }
-
-    pub fn open(&self, console: &Console) -> Result<Device> {
-        self.gpu.open(&self.device, console)
     }
 }
 

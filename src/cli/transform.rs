@@ -5,8 +5,9 @@ use polyad::Model;
 use serde_json::{Value, json};
 
 use super::console::Console;
+use super::device_args::DeviceArgs;
 use super::print;
-use super::shared::{self, DeviceArgs, Input};
+use super::shared::{self, Input};
 
 /// Fold new labels of one mode into a fitted model
 ///
@@ -38,7 +39,7 @@ impl Args {
         )?;
         let model = Model::load(&self.model)?;
         let mode = self.mode.as_deref().map(|mode| model.find_mode(mode)).transpose()?;
-        let (tensor, device) = self.input.read_and_open(&self.device, console)?;
+        let (tensor, device) = self.input.read_and_open(|| self.device.open(console), None, console)?;
         let mode = mode.map_or_else(|| model.newest_mode(&tensor), Ok)?;
         let busy = console.busy("folding in");
         let folded = model.transform(&tensor, mode, &device)?;

@@ -6,9 +6,10 @@ use polyad::{Search, Trial, Tuning};
 use serde_json::json;
 
 use super::console::Console;
+use super::device_args::DeviceArgs;
 use super::model_args::{MethodArgs, RunArgs};
 use super::print;
-use super::shared::{self, DeviceArgs, Input};
+use super::shared::{self, Input};
 use super::{fit, show};
 
 /// Choose rank and smoothing on held-out data
@@ -47,7 +48,7 @@ impl Args {
         let fit = self.run.apply(self.method.fit(None));
         fit.check()?;
         self.output.iter().try_for_each(|output| shared::check_model_output(output, &self.input.paths))?;
-        let (tensor, device) = self.input.read_and_open(&self.device.for_fit(&fit), console)?;
+        let (tensor, device) = self.input.read_and_open(|| self.device.open(console), None, console)?;
         let (fit, busy) = (fit.device(device), console.busy("tuning"));
         let search = Search { ranks: self.rank, smoothings: self.smoothing, share: self.held_out };
         let watch = |trial: Trial| {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 
-use super::ReadOptions;
 use super::columns::{Columns, Row};
 use super::source::Text;
+use super::{ReadOptions, ReadProgress};
 use crate::limits::{MAX_ORDER, ensure_order};
 use crate::pages::Space;
 use crate::tensor::{Batches, Builder, Mode, Tensor, indexed_modes, matching_order, scatter};
@@ -25,9 +26,43 @@ impl Sieve {
     }
 }
 
+/// Counts one thread's entries, and reports them to whoever listens.
+pub(super) struct Counter {
+    listener: Option<Sender<ReadProgress>>,
+    order: usize,
+    pub entries: u64,
+}
+
+impl Counter {
+    const ENTRIES_PER_REPORT: u64 = 1 << 14;
+
+    fn new(options: &ReadOptions, order: usize) -> Self {
+        let counter = Self { listener: options.progress.clone(), order, entries: 0 };
+        counter.report(0);
+        counter
+    }
+
+    #[inline]
+    fn count(&mut self) {
+        self.entries += 1;
+        if self.entries.is_multiple_of(Self::ENTRIES_PER_REPORT) {
+            self.report(Self::ENTRIES_PER_REPORT);
+        }
+    }
+
+    #[cold]
+    fn report(&self, new_entries: u64) {
+        if let Some(listener) = &self.listener {
+            // The listener may have heard enough.
+            let _ = listener.send(ReadProgress { order: self.order, new_entries });
+        }
+    }
+}
+
 /// What one thread has read of labelled tables.
 pub(super) struct LabelWorker {
     builder: Builder,
+    counter: Counter,
     sieve: Sieve,
     negative: Negative,
 }
@@ -38,6 +73,7 @@ impl LabelWorker {
         if self.sieve.drops(row.iter().flat_map(|cell| cell.bytes().map(u32::from))) {
             return Ok(());
         }
+        self.counter.count();
         let value = columns.push(row, &mut self.builder).map_err(|error| error.on_line(line()))?;
         if value < 0.0 && self.negative.is_none() {
             self.negative = Some((value, Some(line())));
@@ -51,7 +87,7 @@ pub(super) struct IndexWorker {
     batches: Batches,
     sieve: Sieve,
     /// Zeros included.
-    pub entries: u64,
+    pub counter: Counter,
     /// The line of the first index 0.
     zero: Option<u64>,
     /// Each mode's largest index, with its line.
@@ -73,7 +109,7 @@ impl IndexWorker {
         if value < 0.0 {
             self.negative.get_or_insert((value, Some(line).filter(|&line| line > 0)));
         }
-        self.entries += 1;
+        self.counter.count();
         if self.sieve.drops(index.iter().copied()) { Ok(()) } else { self.batches.push(index, value) }
     }
 
@@ -81,13 +117,16 @@ impl IndexWorker {
     fn learn(workers: &mut [Self], group: &(dyn Group + 'static)) {
         let facts = |worker: &Self| {
             let largest = worker.largest.into_iter().flat_map(|(at, line)| [at.into(), line]);
-            [worker.entries, worker.zero.unwrap_or(u64::MAX)].into_iter().chain(largest).collect::<Vec<u64>>()
+            [worker.counter.entries, worker.zero.unwrap_or(u64::MAX)]
+                .into_iter()
+                .chain(largest)
+                .collect::<Vec<u64>>()
         };
         let all = group.gather(&workers.iter().flat_map(facts).collect::<Vec<_>>());
         let theirs = all.iter().enumerate().filter(|(rank, _)| *rank != group.rank());
         for facts in theirs.flat_map(|(_, facts)| facts.chunks_exact(2 + 2 * MAX_ORDER)) {
             let own = &mut workers[0];
-            own.entries += facts[0];
+            own.counter.entries += facts[0];
             own.zero = own.zero.into_iter().chain([facts[1]]).filter(|&line| line != u64::MAX).min();
             for (largest, theirs) in own.largest.iter_mut().zip(facts[2..].chunks_exact(2)) {
                 *largest = (*largest).max((theirs[0] as u32, theirs[1]));
@@ -203,6 +242,7 @@ impl<'a> Collector<'a> {
         }
         let worker = || LabelWorker {
             builder: Builder::new(order, self.space.clone()),
+            counter: Counter::new(self.options, order),
             sieve: self.sieve,
             negative: None,
         };
@@ -228,7 +268,7 @@ impl<'a> Collector<'a> {
         let worker = |_| IndexWorker {
             batches: Batches::new(order, self.space.clone()),
             sieve: self.sieve,
-            entries: 0,
+            counter: Counter::new(self.options, order),
             zero: None,
             largest: Default::default(),
             negative: None,
@@ -237,7 +277,7 @@ impl<'a> Collector<'a> {
         read(&mut workers)?;
         self.group.iter().for_each(|group| IndexWorker::learn(&mut workers, &**group));
         self.note_negative(workers.iter().map(|worker| worker.negative));
-        let entries = workers.iter().map(|worker| worker.entries).sum();
+        let entries = workers.iter().map(|worker| worker.counter.entries).sum();
         self.indexed.push(Indexed {
             path: self.path.clone(),
             file: self.files - 1,
@@ -325,7 +365,8 @@ fn join_indexed(
                 .unwrap_or_default();
             let needed = (largest as usize + 1).saturating_sub(base as usize);
             let len = file.shape.as_ref().map_or(needed, |shape| shape[mode]);
-            if needed > len.max(1) || len == 0 && file.workers.iter().any(|worker| worker.entries > 0) {
+            if needed > len.max(1) || len == 0 && file.workers.iter().any(|worker| worker.counter.entries > 0)
+            {
                 let cause = format!(
                     "the index {largest} lies outside mode {}, which has {len} rows counted from {base}",
                     mode + 1

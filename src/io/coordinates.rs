@@ -237,7 +237,7 @@ impl Entries {
                 let Some(value) = self.parse_line(chunk, &mut at, &mut index)? else { return Ok(()) };
                 worker.push(&index[..self.order], value, line)?;
                 mirrored(&index[..self.order], value).map_or(Ok(()), |value| {
-                    worker.entries -= 1;
+                    worker.counter.entries -= 1;
                     worker.push(&[index[1], index[0]], value, line)
                 })
             };

@@ -26,6 +26,7 @@ mod write;
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
 
 use serde::Serialize;
 
@@ -69,6 +70,19 @@ pub struct ReadOptions {
     /// A folder that the entries may spill to, for a tensor that is larger than memory.
     #[arg(skip)]
     pub scratch: Option<PathBuf>,
+    /// Set by [`ReadOptions::with_progress`].
+    #[arg(skip)]
+    pub(crate) progress: Option<Sender<ReadProgress>>,
+}
+
+/// What a reader reports as soon as it knows a file's columns, and then now and again.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ReadProgress {
+    /// The number of modes.
+    pub order: usize,
+    /// The entries since the last report. Repeated tuples count each time.
+    pub new_entries: u64,
 }
 
 /// A decimal mark. The other of the two may group thousands.
@@ -120,6 +134,21 @@ impl ReadOptions {
                 .with_help("name files that all of them can read"));
         }
         self.read_among(paths, Some(group)).map(|(tensor, readings)| (Share(tensor), readings))
+    }
+
+    /// Has `read` read with these options, while `listen` hears of its progress on another thread, as
+    /// [`Fit::warm_up`](crate::Fit::warm_up) does. The reports end when `read` does.
+    pub fn with_progress<T, U: Send>(
+        &self,
+        read: impl FnOnce(&Self) -> T,
+        listen: impl FnOnce(Receiver<ReadProgress>) -> U + Send,
+    ) -> (T, U) {
+        let (sender, reports) = mpsc::channel();
+        std::thread::scope(|scope| {
+            let listening = scope.spawn(|| listen(reports));
+            let found = read(&Self { progress: Some(sender), ..self.clone() });
+            (found, listening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
     }
 
     /// Which columns of a table in memory are modes, and which holds the values, as for a file with

@@ -7,10 +7,9 @@ use serde::Serialize;
 
 use super::fit::Fit;
 use super::job::Job;
-use super::least_squares::pseudo_inverse;
 use super::run::{CHECK_EVERY, Record};
 use super::verify::{Verdict, pass_check};
-use crate::backend::{Backend, Pass, Precision, Reference, Rule, State};
+use crate::backend::{Backend, Pass, Precision, Reference, State};
 use crate::model::Options;
 use crate::tensor::Tensor;
 use crate::{Error, Result};
@@ -58,7 +57,7 @@ impl Fit {
     /// The time that each of [`Timings::KERNELS`] takes in all, over this many iterations.
     pub fn time_kernels(&self, tensor: &Tensor, iterations: u64) -> Result<[Duration; 3]> {
         self.alternating()?.with_job(tensor, |job| {
-            let mut backend = job.backend()?;
+            let (mut backend, _) = job.backend()?;
             backend.load(&job.start(0))?;
             time_round(job, &mut *backend)?;
             (0..iterations).try_fold([Duration::ZERO; 3], |total, _| {
@@ -72,7 +71,7 @@ impl Fit {
     pub fn bench(&self, tensor: &Tensor, duration: Duration) -> Result<Timings> {
         let began = Instant::now();
         self.alternating()?.tolerance(0.0).iterations(usize::MAX).with_job(tensor, |job| {
-            let mut backend = job.backend()?;
+            let (mut backend, _) = job.backend()?;
             backend.finish()?;
             let (prepare, start) = (began.elapsed().as_secs_f64(), job.start(0));
             let verdict = check_sample(job, &mut *backend, &start)?;
@@ -110,13 +109,11 @@ fn time_round(job: &Job, backend: &mut dyn Backend) -> Result<[f64; 3]> {
     let mut round = [0.0; 3];
     backend.set_rule(job.setup.rule, job.setup.l1, job.setup.l2);
     for &mode in &job.setup.free {
-        let system = (job.setup.rule == Rule::LeastSquares).then(|| backend.system(mode)).transpose()?;
-        let inverse = system.as_ref().map(pseudo_inverse);
         for (step, seconds) in round.iter_mut().enumerate() {
             let began = Instant::now();
             match step {
                 0 => backend.sparse_pass(mode, Pass::Sums),
-                1 => backend.update_rows(mode, 0.0, inverse.as_ref()),
+                1 => backend.update_rows(mode, 0.0, None),
                 _ => backend.normalize(mode),
             }?;
             backend.finish()?;

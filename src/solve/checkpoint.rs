@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::job::Job;
 use super::run::{Record, Run};
-use crate::backend::{DeviceKind, State};
+use crate::backend::{Device, DeviceKind, State};
 use crate::io::container::{Container, Contents};
 use crate::model::Options;
 use crate::{Error, Result};
@@ -60,9 +60,9 @@ pub(super) struct Keeper<'a> {
 }
 
 impl<'a> Keeper<'a> {
-    pub fn new(checkpoints: Option<&'a Checkpoints>, job: &'a Job) -> Self {
+    pub fn new(checkpoints: Option<&'a Checkpoints>, job: &'a Job, device: &Device) -> Self {
         // A state is `f32`, so the reference could not go on to the same bytes. It starts again.
-        let checkpoints = checkpoints.filter(|_| job.device.kind() != DeviceKind::Reference);
+        let checkpoints = checkpoints.filter(|_| device.kind() != DeviceKind::Reference);
         Self {
             checkpoints,
             job,

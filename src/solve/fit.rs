@@ -8,7 +8,9 @@ use super::checkpoint::{Checkpoints, Keeper};
 use super::job::Job;
 use super::run::Record;
 use super::{Watch, defaults, gibbs, reduce};
-use crate::backend::{Backend, Device, DeviceKind, Precision, Shared};
+use crate::backend::{Backend, Demand, Device, DeviceKind, Precision, Shared};
+use crate::io::ReadProgress;
+use crate::limits::{MAX_MODE_LEN, ensure_order};
 use crate::model::{Kind, Loss, Model, Options, Solver};
 use crate::tensor::{Cuts, Problem, Share, Tensor, Weigher, Weighting};
 use crate::{Error, ErrorKind, Result};
@@ -54,6 +56,8 @@ pub struct Progress {
 pub struct Fitted {
     /// The best model of all runs.
     pub model: Model,
+    /// Where they ran. This is never [`Device::auto`], but the device that it chose.
+    pub device: Device,
     /// The time to lay the tensor out on the device.
     pub prepare: Duration,
     /// The time of the runs, until the model was back on the host.
@@ -183,7 +187,7 @@ impl Fit {
         self
     }
 
-    /// Where to run. The default is [`Device::auto`], or the CPU for the Gibbs sampler.
+    /// Where to run. The default is [`Device::auto`], which takes the CPU for the Gibbs sampler.
     #[must_use]
     pub fn device(self, device: Device) -> Self {
         Self { device: Some(device), ..self }
@@ -211,7 +215,12 @@ impl Fit {
     pub fn check(&self) -> Result<()> {
         self.options.check()?;
         let samples = self.options.solver == Solver::Gibbs;
-        if samples && self.device.as_ref().is_some_and(|device| device.kind() != DeviceKind::Cpu) {
+        if samples
+            && self
+                .device
+                .as_ref()
+                .is_some_and(|device| !device.is_auto() && device.kind() != DeviceKind::Cpu)
+        {
             return Err(
                 Error::options("the Gibbs sampler runs on the CPU only").with_help("leave out --device")
             );
@@ -242,6 +251,29 @@ impl Fit {
         Ok(())
     }
 
+    /// Starts this fit's GPU and compiles its kernels while the input is read, from the reports of
+    /// [`ReadOptions::with_progress`](crate::ReadOptions::with_progress). It returns once the kernels
+    /// are ready or the reports end, and changes no result.
+    pub fn warm_up(&self, reports: impl IntoIterator<Item = ReadProgress>) {
+        if self.check().is_err() || self.options.solver == Solver::Gibbs {
+            return;
+        }
+        let (device, mut entries) = (self.device.clone().unwrap_or_else(Device::auto), 0);
+        for ReadProgress { order, new_entries } in reports {
+            if ensure_order(order).is_err() {
+                return;
+            }
+            entries += new_entries;
+            let options = &self.options;
+            // No kernel depends on the scale or the shape, unless a short mode cuts a Tucker rank.
+            let setup = options.setup(&vec![MAX_MODE_LEN; order], 1.0);
+            let work = Demand::work(&setup, order, entries as f64, 0.0, options.iterations);
+            if device.warm_up(work * options.runs() as f64, order, &setup) {
+                return;
+            }
+        }
+    }
+
     /// Factorizes a tensor.
     pub fn run(&self, tensor: &Tensor) -> Result<Model> {
         Ok(self.run_with(tensor, |_| ControlFlow::Continue(()))?.model)
@@ -268,6 +300,13 @@ impl Fit {
         if model.is_orthogonal() || *solver == Solver::Gibbs || !fixed.is_empty() {
             return Err(Error::options("svd, tucker, gibbs and --fix run in one process only"));
         }
+        if self
+            .device
+            .as_ref()
+            .is_some_and(|device| !device.is_auto() && device.kind() == DeviceKind::Reference)
+        {
+            return Err(Error::options("the reference runs in one process only"));
+        }
         self.run_owned(tensor, watch)
     }
 
@@ -289,15 +328,20 @@ impl Fit {
         };
         let (tensor, weigher) = self.treat(tensor)?;
         self.with_treated(tensor, |job| {
-            let backend = (self.options.solver != Solver::Gibbs).then(|| job.backend()).transpose()?;
+            let (backend, device) = match self.options.solver {
+                Solver::Gibbs => (None, Device::cpu()),
+                _ => job.backend().map(|(backend, device)| (Some(backend), device))?,
+            };
             let prepare = began.elapsed();
             let runs = match backend {
                 None => gibbs::sample(job, &mut watch)?.into_iter().map(|model| (model, 0.0)).collect(),
                 Some(backend) if self.options.model.is_orthogonal() => reduce::runs(job, backend, watch)?,
-                Some(backend) => self.alternate(job, Shared::wrap(backend, job.problem), watch)?,
+                Some(backend) => {
+                    self.alternate(job, Shared::wrap(backend, job.problem, &job.setup), &device, watch)?
+                }
             };
             let model = job.final_model(runs)?.with_weigher(weigher);
-            Ok(Fitted { model, prepare, solve: began.elapsed() - prepare })
+            Ok(Fitted { model, device, prepare, solve: began.elapsed() - prepare })
         })
     }
 
@@ -306,9 +350,10 @@ impl Fit {
         &self,
         job: &Job,
         mut backend: Box<dyn Backend + '_>,
+        device: &Device,
         mut watch: impl Watch,
     ) -> Result<Vec<(Model, f64)>> {
-        let mut keeper = Keeper::new(self.checkpoints.as_ref(), job);
+        let mut keeper = Keeper::new(self.checkpoints.as_ref(), job, device);
         let (mut runs, mut unfinished) = keeper.resume()?;
         while runs.len() < self.options.runs() {
             let (state, record) =
@@ -342,7 +387,8 @@ impl Fit {
         Ok((weigher.apply(&tensor)?, weigher))
     }
 
-    /// Checks everything that can be checked before the work, then does `work`.
+    /// Checks everything that can be checked before the work, then does `work`, which checks or times
+    /// a device. So `auto` stands for its GPU, however small the tensor is.
     pub(super) fn with_job<T: Send>(
         &self,
         tensor: &Tensor,
@@ -352,7 +398,8 @@ impl Fit {
             return Err(Error::options("the Gibbs sampler has no kernels to check or time")
                 .with_help("leave out --solver"));
         }
-        self.with_treated(self.treat(tensor.clone())?.0, work)
+        let device = self.device.clone().unwrap_or_else(Device::auto).for_large_jobs();
+        self.clone().device(device).with_treated(self.treat(tensor.clone())?.0, work)
     }
 
     fn with_treated<T: Send>(
@@ -370,15 +417,10 @@ impl Fit {
                 options.iterations = defaults::SWEEPS;
             }
             options.check_data(&tensor)?;
-            let device = self.device.clone().unwrap_or_else(if samples { Device::cpu } else { Device::auto });
-            let gpus = tensor.in_all(device.is_gpu().into());
-            if tensor.group().is_some_and(|group| gpus > 0.0 && gpus < group.size() as f64) {
-                return Err(
-                    Error::device("only some of the processes have a GPU").with_help("pass --device cpu")
-                );
-            }
+            let device =
+                if samples { Device::cpu() } else { self.device.clone().unwrap_or_else(Device::auto) };
             // Only an ensemble looks at the entries again.
-            let tensor = tensor.laid_out(device.row_alignment(), options.ensemble > 1)?;
+            let tensor = tensor.laid_out(options.rank, options.ensemble > 1)?;
             work(&Job::new(&options, &Problem::new(&tensor, &options.fixed), device, self.init.as_deref())?)
         })
     }

@@ -7,7 +7,7 @@ use ndarray::{Array2, Axis, aview1};
 use super::job::Job;
 use super::run::Record;
 use super::start;
-use crate::backend::{Device, Precision, Rule, Setup};
+use crate::backend::{Demand, Device, Precision, Rule, Setup, Task};
 use crate::io::results::write_results;
 use crate::limits::MAX_RANK;
 use crate::model::{Model, Options, Solver, unfold, with_empty_rows, write_rows};
@@ -60,8 +60,13 @@ impl Model {
         let norms = core.pow2().sum_axis(Axis(1)).sqrt();
         let inverse = norms.mapv(|norm| if norm > 1e-6 * norms[0] { norm.recip() } else { 0.0 });
         let ranks = (0..order).map(|mode| self.factor(mode).ncols()).collect();
-        let setup = Setup { ranks, free: vec![mode], ..Setup::plain(Rule::LeastSquares, order, self.rank()) };
-        let mut projector = device.backend(problem, &setup)?;
+        let plain = Setup::plain(Rule::LeastSquares, order, self.rank());
+        let setup = Setup { task: Task::Tucker { ranks }, free: vec![mode], ..plain };
+        let (entries, rows) = (problem.tensor.nonzeros() as f64, problem.modes[mode].len() as f64);
+        // One mode of one iteration.
+        let work = Demand::work(&setup, 1, entries, rows, 1);
+        let demand = Demand { work, host_bytes: problem.tensor.bytes_in_memory(1) };
+        let (mut projector, _) = device.place(demand, None, |device| device.backend(problem, &setup))?;
         for other in (0..order).filter(|&other| other != mode) {
             projector.set_factor(other, self.factor(other).view())?;
         }
@@ -92,7 +97,11 @@ impl Model {
         };
         options.check_data(problem.tensor)?;
         // An ensemble's rows may be longer than a shader's.
-        let device = if self.rank() > MAX_RANK && device.is_gpu() { Device::cpu() } else { device.clone() };
+        let device = if self.rank() > MAX_RANK && (device.is_gpu() || device.is_auto()) {
+            Device::cpu()
+        } else {
+            device.clone()
+        };
         let mut job = Job::new(&options, problem, device, None)?;
         if options.smoothing > 0.0 {
             let prior =
@@ -104,7 +113,7 @@ impl Model {
         }
         let state = start::from_model(problem, &job.setup, self, 0, Some(mode));
         let (mut state, _) =
-            rayon::scope(|_| job.run(&mut *job.backend()?, state, Record::default())?.finish())?;
+            rayon::scope(|_| job.run(&mut *job.backend()?.0, state, Record::default())?.finish())?;
 
         // The run's fixed columns may have another norm than the model's.
         let mut times: Vec<f64> =

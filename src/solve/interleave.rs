@@ -9,7 +9,7 @@ use std::ops::ControlFlow;
 use super::fit::{Fit, Progress};
 use super::run::{CHECK_EVERY, Yardstick};
 use super::start;
-use crate::backend::{Device, Pass, Projector, Rule, Setup};
+use crate::backend::{Demand, Device, Pass, Projector, Rule, Setup};
 use crate::limits::ensure_memory;
 use crate::model::{Model, Options, Solver, Stop, Training};
 use crate::tensor::{Mode, Problem, Tensor};
@@ -90,6 +90,30 @@ impl Fit {
     }
 }
 
+/// One backend for each matrix, all on one device.
+fn backends<'a>(
+    problems: &'a [Problem; 3],
+    setups: &[Setup; 3],
+    options: &Options,
+    device: &Device,
+) -> Result<Vec<Box<dyn Projector + 'a>>> {
+    let rows = problems.each_ref().map(|problem| problem.shape().iter().sum::<usize>() as f64);
+    let mut demand = Demand { work: 0.0, host_bytes: 0 };
+    for ((problem, setup), rows) in problems.iter().zip(setups).zip(rows) {
+        demand.work += Demand::work(setup, 2, problem.tensor.nonzeros() as f64, rows, options.iterations);
+        demand.host_bytes += problem.tensor.bytes_in_memory(1);
+    }
+    // Entries can be streamed and factors cannot, so the budget is divided by the rows. A little is
+    // divided equally, for what each backend needs whatever its size.
+    let fractions = rows.map(|own| 0.05 + 0.85 * own / rows.iter().sum::<f64>());
+    let build = |device: &Device| {
+        (0..3)
+            .map(|at| device.with_part_of_budget(fractions[at]).backend(&problems[at], &setups[at]))
+            .collect()
+    };
+    Ok(device.place(demand, None, build)?.0)
+}
+
 fn run(
     matrices: &[Tensor; 3],
     options: &Options,
@@ -98,25 +122,27 @@ fn run(
 ) -> Result<Model> {
     let problems = matrices.each_ref().map(|matrix| Problem::new(matrix, &[]));
     let yardsticks = problems.each_ref().map(|problem| Yardstick::new(options, problem));
-    let mut backends: Vec<Box<dyn Projector>> = Vec::new();
-    for (at, (problem, (_, free))) in problems.iter().zip(MATRICES).enumerate() {
-        let setup = Setup { free: vec![free], ..Setup::plain(Rule::Kl, 2, options.rank) };
-        backends.push(device.divided(MATRICES.len()).backend(problem, &setup)?);
-        backends[at].load(&start::random(problem, &setup, options.seed.wrapping_add(at as u64)))?;
+    let setups =
+        MATRICES.map(|(_, free)| Setup { free: vec![free], ..Setup::plain(Rule::Kl, 2, options.rank) });
+    let mut backends = backends(&problems, &setups, options, device)?;
+    for (at, backend) in backends.iter_mut().enumerate() {
+        backend.load(&start::random(&problems[at], &setups[at], options.seed.wrapping_add(at as u64)))?;
     }
     let (mut history, mut gains, mut stop) = (Vec::new(), Vec::new(), Stop::IterationLimit);
     while history.len() < options.iterations.max(1) && stop == Stop::IterationLimit {
-        let (mut loss, mut gain) = (0.0, 0.0);
         for (at, (_, free)) in MATRICES.into_iter().enumerate() {
             let backend = &mut backends[at];
             backend.sparse_pass(free, Pass::Measured)?;
             backend.measure(free, false)?;
             backend.update_rows(free, 0.0, None)?;
             backend.normalize(free)?;
-            let (measured, factor) =
-                (backend.measures(history.len() + 1)?[history.len()].loss, backend.factor(free)?);
-            (loss, gain) = (loss + yardsticks[at].loss(measured), gain + yardsticks[at].gain(measured));
-            backends[(at + 1) % 3].set_factor(1 - MATRICES[(at + 1) % 3].1, factor.view())?;
+            let (factor, next) = (backend.lend_factor(free)?, (at + 1) % 3);
+            backends[next].copy_factor(1 - MATRICES[next].1, factor)?;
+        }
+        let (mut loss, mut gain) = (0.0, 0.0);
+        for (backend, yardstick) in backends.iter_mut().zip(&yardsticks) {
+            let measured = backend.measures(history.len() + 1)?[history.len()].loss;
+            (loss, gain) = (loss + yardstick.loss(measured), gain + yardstick.gain(measured));
         }
         history.push(Some(loss).filter(|_| gain.is_finite()).ok_or(()).map_err(crate::dense::not_finite)?);
         gains.push(gain);

@@ -1,14 +1,12 @@
 //! A fit that has met its tensor: its backend, its starts, and the model that its runs come to.
 
-use super::lanczos::basis_size;
-use super::momentum::OPENING;
 use super::run::{End, Record, Run, Yardstick};
 use super::start;
 use crate::Result;
-use crate::backend::{Backend, Device, Projector, Rule, Setup, State};
+use crate::backend::{Backend, Demand, Device, Projector, Setup, State, Task};
 use crate::limits::ensure_memory;
-use crate::model::{Kind, Model, Options, Restart, Solver, Stop, Training};
-use crate::tensor::{INDICES_AS_LABELS, Problem, Tensor};
+use crate::model::{Model, Options, Restart, Solver, Stop, Training};
+use crate::tensor::{INDICES_AS_LABELS, Problem};
 
 pub(super) struct Job<'a> {
     pub options: &'a Options,
@@ -26,64 +24,55 @@ impl<'a> Job<'a> {
         device: Device,
         init: Option<&'a Model>,
     ) -> Result<Self> {
-        let (setup, tensor) = (options.setup(problem), problem.tensor);
-        let (used, all) =
-            (problem.shape().iter().sum::<usize>() as u64, tensor.shape().iter().sum::<usize>() as u64);
+        let setup = options.setup(&problem.shape(), problem.scale);
+        let job = Self { options, problem, setup, device, yardstick: Yardstick::new(options, problem), init };
+        job.ensure_memory(&job.device).map(|()| job)
+    }
+
+    /// The host's memory that the job needs, with a backend that takes this much of it for each row.
+    fn host_bytes(&self, backend_bytes_per_row: u64) -> u64 {
+        let (options, problem, tensor) = (self.options, self.problem, self.problem.tensor);
+        let rows = |shape: Vec<usize>| shape.iter().sum::<usize>() as u64;
+        let (held, used, all) = (rows(problem.held_rows()), rows(problem.shape()), rows(tensor.shape()));
         let models = (options.runs() as u64)
             .saturating_mul(if options.ensemble > 1 { 8 } else { 4 } * options.rank as u64);
+        let basis = match self.setup.task {
+            Task::Svd { mode, columns } if backend_bytes_per_row > 0 => {
+                4 * problem.modes[mode].len() * columns
+            }
+            _ => 0,
+        };
+        let running = used.saturating_mul(models).saturating_add(held * backend_bytes_per_row + basis as u64);
         // The backend is gone by the time that the models get their empty rows back.
-        let factors = used
-            .saturating_mul(models.saturating_add(device.host_bytes_per_row(&setup)))
-            .max(all.saturating_mul(models));
-        let shortest = problem.shape().into_iter().min().unwrap_or(0);
-        let basis = if options.model == Kind::Svd {
-            4 * shortest * basis_size(options.rank).0.min(shortest)
-        } else {
-            0
-        };
-        let factors = factors.saturating_add(basis as u64);
-        let job = || {
-            format!(
-                "a model of rank {} with {all} rows, fitted to {} entries,",
-                options.rank,
-                tensor.nonzeros()
-            )
-        };
-        ensure_memory(factors.saturating_add(16 * all + tensor.bytes_in_memory(setup.free.len())), job)
-            .map_err(|error| {
-                error.with_help(if all > 2 * used {
-                    INDICES_AS_LABELS
-                } else {
-                    "lower --rank, or `polyad convert` the input to a .polyad file, which stays on disk"
-                })
-            })?;
-        Ok(Self { options, problem, setup, device, yardstick: Yardstick::new(options, problem), init })
+        let factors = running.max(all.saturating_mul(models));
+        factors.saturating_add(16 * all + tensor.bytes_in_memory(self.setup.free.len()))
     }
 
-    pub fn backend(&self) -> Result<Box<dyn Projector + 'a>> {
-        let compile =
-            || (self.device.is_gpu() && !self.options.model.is_orthogonal()).then(|| self.compile_kernels());
-        rayon::join(|| self.device.backend(self.problem, &self.setup), compile).0
+    fn ensure_memory(&self, device: &Device) -> Result<()> {
+        let (tensor, rank) = (self.problem.tensor, self.options.rank);
+        let [used, all] = [self.problem.shape(), tensor.shape()].map(|shape| shape.iter().sum::<usize>());
+        let job =
+            || format!("a model of rank {rank} with {all} rows, fitted to {} entries,", tensor.nonzeros());
+        ensure_memory(self.host_bytes(device.host_bytes_per_row(&self.setup)), job).map_err(|error| {
+            error.with_help(if all > 2 * used {
+                INDICES_AS_LABELS
+            } else {
+                "lower --rank, or `polyad convert` the input to a .polyad file, which stays on disk"
+            })
+        })
     }
 
-    /// Kernels depend on the setup and the order alone. So a short run on a tiny tensor, with one
-    /// row long enough to be folded, compiles them all while the real tensor is being laid out.
-    /// Any failure will recur in the real run.
-    fn compile_kernels(&self) -> Result<()> {
-        let (order, free) = (self.problem.order(), self.setup.free[0]);
-        let index = |row: u32| (0..order).map(|mode| if mode == free { 0 } else { row }).collect::<Vec<_>>();
-        let tensor = Tensor::from_entries(&vec![128; order], (0..128).map(|row| (index(row), 1.0)))?;
-        let options = Options {
-            iterations: if self.setup.rule == Rule::Hals { OPENING + 1 } else { 1 },
-            tolerance: 0.0,
-            ..self.options.clone()
-        };
-        let problem = Problem::new(&tensor, &[]);
-        let mut backend = self.device.backend(&problem, &self.setup)?;
-        let state = start::random(&problem, &self.setup, 0);
-        Run::new(&mut *backend, &self.setup, &options, self.yardstick, &state, Record::default())?
-            .finish()
-            .map(drop)
+    /// Lays the tensor out, and says on which device.
+    pub fn backend(&self) -> Result<(Box<dyn Projector + 'a>, Device)> {
+        let (problem, tensor) = (self.problem, self.problem.tensor);
+        let (entries, rows) = (tensor.all_nonzeros() as f64, problem.shape().iter().sum::<usize>() as f64);
+        let run = Demand::work(&self.setup, problem.order(), entries, rows, self.options.iterations);
+        let processes = tensor.group().map_or(1, |group| group.size());
+        let work = run * self.options.runs() as f64 / processes as f64;
+        self.device.place(Demand { work, host_bytes: self.host_bytes(0) }, tensor.group(), |device| {
+            self.ensure_memory(device)?;
+            device.backend(problem, &self.setup)
+        })
     }
 
     pub fn start(&self, restart: usize) -> State {

@@ -3,12 +3,16 @@
 //! The spectrum of a weighted count matrix is nearly flat. Subspace iteration needs tens of passes
 //! at the full rank to resolve that; a Krylov space needs the worth of about four.
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, Axis, s};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use crate::Result;
-use crate::dense::{add_product, cross, eigen, product, rotate, whitener};
+use crate::backend::Columns::{Basis, Block, Residual};
+use crate::backend::Krylov;
+use crate::dense::{eigen, product, whitener};
 
 /// The vectors that the operator takes at a time.
 pub(super) fn block_size(rank: usize) -> usize {
@@ -16,18 +20,27 @@ pub(super) fn block_size(rank: usize) -> usize {
 }
 
 /// The most vectors in the basis, and how many of them a restart keeps.
-pub(super) fn basis_size(rank: usize) -> (usize, usize) {
+fn basis_size(rank: usize) -> (usize, usize) {
     let block = block_size(rank);
     let kept = (rank + rank / 3 + block / 2).next_multiple_of(block);
     (kept + rank.next_multiple_of(block).max(4 * block), kept)
 }
 
-pub(super) struct Lanczos<A> {
-    apply: A,
+/// The vectors that a device must have room for: none, if they would span the whole space.
+pub(super) fn basis_columns(dimension: usize, rank: usize) -> usize {
+    let columns = basis_size(rank).0 + block_size(rank);
+    if dimension <= columns { 0 } else { columns }
+}
+
+pub(super) struct Lanczos<'a> {
+    /// The basis has orthonormal columns. The block is the next to be applied, and a copy of it
+    /// follows the first `len` of them.
+    vectors: Box<dyn Krylov + 'a>,
+    dimension: usize,
     rank: usize,
     random: Pcg64Mcg,
-    /// Orthonormal columns. The block after the first `len` is the next to be applied.
-    basis: Array2<f32>,
+    /// For a small operator, which is solved as a whole: all of its eigenvectors.
+    whole: Option<Array2<f32>>,
     len: usize,
     /// How many tied vectors the latest start was given.
     locked: usize,
@@ -42,17 +55,22 @@ pub(super) struct Estimates {
     pub residuals: Option<Array1<f64>>,
 }
 
-impl<A: FnMut(ArrayView2<f32>) -> Result<Array2<f32>>> Lanczos<A> {
-    /// `apply` multiplies at most [`block_size`] vectors of length `dimension` by the operator.
-    pub fn new(apply: A, dimension: usize, rank: usize, seed: u64) -> Result<Self> {
-        let (block, random) = (block_size(rank), Pcg64Mcg::seed_from_u64(seed));
-        let columns = basis_size(rank).0 + block;
-        let basis =
-            if dimension <= columns { Array2::eye(dimension) } else { Array2::zeros((dimension, columns)) };
-        let projected = Array2::zeros((basis.ncols(), basis.ncols()));
-        let rank = rank.min(dimension);
-        let mut lanczos = Self { apply, rank, random, basis, len: 0, locked: 0, projected };
-        if dimension > columns {
+impl<'a> Lanczos<'a> {
+    /// `vectors` must have [`basis_columns`] of length `dimension`.
+    pub fn new(vectors: Box<dyn Krylov + 'a>, dimension: usize, rank: usize, seed: u64) -> Result<Self> {
+        let columns = basis_columns(dimension, rank);
+        let side = if columns == 0 { dimension } else { columns };
+        let mut lanczos = Self {
+            vectors,
+            dimension,
+            rank: rank.min(dimension),
+            random: Pcg64Mcg::seed_from_u64(seed),
+            whole: (columns == 0).then(|| Array2::eye(dimension)),
+            len: 0,
+            locked: 0,
+            projected: Array2::zeros((side, side)),
+        };
+        if columns > 0 {
             lanczos.start()?;
         }
         Ok(lanczos)
@@ -62,33 +80,33 @@ impl<A: FnMut(ArrayView2<f32>) -> Result<Array2<f32>>> Lanczos<A> {
     /// their own. Else their rounding errors would swamp the lighter ones.
     fn start(&mut self) -> Result<()> {
         let block = block_size(self.rank);
-        let mut start = Array2::zeros((self.basis.nrows(), block));
-        self.orthonormalize(&mut start)?;
+        self.vectors.set_block(Array2::zeros((self.dimension, block)).view())?;
+        self.orthonormalize()?;
         for _ in 0..2 {
-            start = (self.apply)(start.view())?;
-            let (_, vectors) = eigen(cross(start.view(), start.view()).view())?;
-            rotate(start.view_mut(), &vectors);
-            self.orthonormalize(&mut start)?;
+            self.vectors.apply()?;
+            let (_, rotation) = eigen(self.vectors.overlaps(Block, Block)?.view())?;
+            self.vectors.rotate(Block, &rotation)?;
+            self.orthonormalize()?;
         }
-        self.basis.slice_mut(s![.., self.len..self.len + block]).assign(&start);
-        Ok(())
+        self.vectors.copy_block(Basis(self.len..self.len + block))
     }
 
     /// One start finds only as many copies of a value as a block has vectors. So where it has found
     /// that many, there may be more.
     pub fn may_lack_ties(&self, values: &Array1<f64>) -> bool {
-        !self.basis.is_square() && tied_blocks(values, block_size(self.rank)).len() > self.locked
+        self.whole.is_none() && tied_blocks(values, block_size(self.rank)).len() > self.locked
     }
 
     /// Keeps only the vectors of tied values, which must have converged, and starts again.
     pub fn restart_with_ties(&mut self, values: &Array1<f64>) -> Result<()> {
         let tied = tied_blocks(values, block_size(self.rank));
         self.projected.fill(0.0);
+        let mut selection = Array2::zeros((self.len, tied.len()));
         for (to, &from) in tied.iter().enumerate() {
-            let vector = self.basis.column(from).to_owned();
-            self.basis.column_mut(to).assign(&vector);
+            selection[[from, to]] = 1.0;
             self.projected[[to, to]] = values[from];
         }
+        self.vectors.rotate(Basis(0..self.len), &selection)?;
         (self.len, self.locked) = (tied.len(), tied.len());
         self.start()
     }
@@ -96,32 +114,30 @@ impl<A: FnMut(ArrayView2<f32>) -> Result<Array2<f32>>> Lanczos<A> {
     /// Fills the basis, then shrinks it to the best vectors in its span.
     pub fn cycle(&mut self) -> Result<Estimates> {
         let (block, (most, kept), rank) = (block_size(self.rank), basis_size(self.rank), self.rank);
-        if self.basis.is_square() {
+        if self.whole.is_some() {
             return self.solve_whole();
         }
         let mut coupled = 0;
         while self.len < most {
             let own = self.len..self.len + block;
-            let mut next = (self.apply)(self.basis.slice(s![.., own.clone()]))?;
-            let overlaps = project_out(next.view_mut(), self.basis.slice(s![.., coupled..own.end]));
+            self.vectors.apply()?;
+            let overlaps = self.project_out(coupled..own.end)?;
             self.projected
                 .slice_mut(s![own.clone(), own.clone()])
                 .assign(&overlaps.slice(s![own.start - coupled.., ..]));
             (coupled, self.len) = (own.start, own.end);
 
-            let residual = next.clone();
-            self.orthonormalize(&mut next)?;
-            self.projected
-                .slice_mut(s![own.end..own.end + block, own.clone()])
-                .assign(&cross(next.view(), residual.view()));
-            self.basis.slice_mut(s![.., own.end..own.end + block]).assign(&next);
+            let next = own.end..own.end + block;
+            self.vectors.copy_block(Residual)?;
+            self.orthonormalize()?;
+            self.projected.slice_mut(s![next.clone(), own]).assign(&self.vectors.overlaps(Block, Residual)?);
+            self.vectors.copy_block(Basis(next))?;
         }
         let (values, vectors) = eigen(self.projected.slice(s![..most, ..most]))?;
         let vectors = vectors.slice(s![.., ..kept]).to_owned();
         let coupling = product(self.projected.slice(s![most.., ..most]), vectors.view());
-        rotate(self.basis.slice_mut(s![.., ..most]), &vectors);
-        let (mut to, from) = self.basis.multi_slice_mut((s![.., kept..kept + block], s![.., most..]));
-        to.assign(&from);
+        self.vectors.rotate(Basis(0..most), &vectors)?;
+        self.vectors.copy_block(Basis(kept..kept + block))?;
         self.projected.fill(0.0);
         self.projected.diag_mut().slice_mut(s![..kept]).assign(&values.slice(s![..kept]));
         self.projected.slice_mut(s![kept..kept + block, ..kept]).assign(&coupling);
@@ -131,46 +147,67 @@ impl<A: FnMut(ArrayView2<f32>) -> Result<Array2<f32>>> Lanczos<A> {
     }
 
     fn solve_whole(&mut self) -> Result<Estimates> {
-        let block = block_size(self.rank);
-        let blocks = self
-            .projected
-            .axis_chunks_iter_mut(Axis(1), block)
-            .zip(self.basis.axis_chunks_iter(Axis(1), block));
-        for (mut projected, unit_vectors) in blocks {
-            projected.assign(&(self.apply)(unit_vectors)?.mapv(f64::from));
+        let (block, identity) = (block_size(self.rank), Array2::eye(self.dimension));
+        let blocks = self.projected.axis_chunks_iter_mut(Axis(1), block);
+        for (mut projected, unit_vectors) in blocks.zip(identity.axis_chunks_iter(Axis(1), block)) {
+            self.vectors.set_block(unit_vectors)?;
+            self.vectors.apply()?;
+            projected.assign(&self.vectors.block()?.slice(s![.., ..unit_vectors.ncols()]).mapv(f64::from));
         }
         let (values, vectors) = eigen(self.projected.view())?;
-        self.basis = vectors.mapv(|cell| cell as f32);
+        self.whole = Some(vectors.mapv(|cell| cell as f32));
         Ok(Estimates { values: values.slice_move(s![..self.rank]), residuals: None })
     }
 
-    /// Makes a block orthonormal, and orthogonal to the basis. Columns that add nothing, as when the
-    /// operator's rank is used up, give way to random ones.
-    fn orthonormalize(&mut self, block: &mut Array2<f32>) -> Result<()> {
+    /// Makes the block orthonormal, and orthogonal to the basis.
+    fn orthonormalize(&mut self) -> Result<()> {
         const MOST_ROUNDS: usize = 8;
         for round in 0..MOST_ROUNDS {
-            if round > 0 {
-                project_out(block.view_mut(), self.basis.slice(s![.., ..self.len]));
+            if round > 0 && self.len > 0 {
+                self.project_out(0..self.len)?;
             }
-            let gram = cross(block.view(), block.view());
+            let gram = self.vectors.overlaps(Block, Block)?;
             let (values, whitener) = whitener(&gram, f32::EPSILON.into())?;
-            rotate(block.view_mut(), &whitener);
+            self.vectors.rotate(Block, &whitener)?;
             if round > 0 && values.iter().chain(gram.diag()).all(|&value| value > 0.25) {
                 break;
             }
-            for column in (0..values.len()).filter(|&column| values[column] < 1e-4) {
-                let mut column = block.column_mut(column);
-                if column.dot(&column) < 1e-6 {
-                    column.map_inplace(|cell| *cell = self.random.random::<f32>() - 0.5);
-                }
-            }
+            self.replace_empty_columns(&values)?;
         }
         Ok(())
     }
 
+    /// Columns that add nothing, as when the operator's rank is used up, give way to random ones.
+    /// `values` say how independent the block's columns were before they were whitened.
+    fn replace_empty_columns(&mut self, values: &Array1<f64>) -> Result<()> {
+        let mut empty: Vec<usize> = (0..values.len()).filter(|&column| values[column] < 1e-4).collect();
+        if !empty.is_empty() {
+            let gram = self.vectors.overlaps(Block, Block)?;
+            empty.retain(|&column| gram[[column, column]] < 1e-6);
+        }
+        if empty.is_empty() {
+            return Ok(());
+        }
+        let mut block = self.vectors.block()?;
+        for column in empty {
+            block.column_mut(column).map_inplace(|cell| *cell = self.random.random::<f32>() - 0.5);
+        }
+        self.vectors.set_block(block.view())
+    }
+
+    /// Takes from the block what lies in the span of some of the basis, and gives their overlaps.
+    fn project_out(&mut self, columns: Range<usize>) -> Result<Array2<f64>> {
+        let overlaps = self.vectors.overlaps(Basis(columns.clone()), Block)?;
+        self.vectors.subtract_from_block(columns, &overlaps)?;
+        Ok(overlaps)
+    }
+
     /// The leading vectors as columns.
-    pub fn into_vectors(self) -> Array2<f32> {
-        self.basis.slice(s![.., ..self.rank]).to_owned()
+    pub fn into_vectors(mut self) -> Result<Array2<f32>> {
+        match self.whole {
+            Some(whole) => Ok(whole.slice(s![.., ..self.rank]).to_owned()),
+            None => self.vectors.basis(self.rank),
+        }
     }
 }
 
@@ -189,11 +226,4 @@ fn tied_blocks(values: &Array1<f64>, block: usize) -> Vec<usize> {
         }
     }
     tied
-}
-
-/// Takes from a block what lies in the span of orthonormal columns, and gives their overlaps.
-fn project_out(block: ArrayViewMut2<f32>, columns: ArrayView2<f32>) -> Array2<f64> {
-    let overlaps = cross(columns, block.view());
-    add_product(block, columns, overlaps.mapv(|cell| cell as f32).view(), -1.0);
-    overlaps
 }

@@ -10,7 +10,6 @@ mod given;
 mod interleave;
 mod job;
 mod lanczos;
-mod least_squares;
 mod momentum;
 mod options;
 mod reduce;
@@ -26,7 +25,7 @@ pub use checkpoint::Checkpoints;
 pub use fit::{Fit, Fitted, Progress};
 pub use fold_in::FoldedRows;
 pub use tune::{Search, Trial, Tuning};
-pub use verify::{Check, Subject, Verdict};
+pub use verify::{CaseVerdict, Check, Subject, Verdict};
 
 /// Hears how a fit goes, and may end it with an error.
 trait Watch: FnMut(Progress) -> crate::Result<()> {}

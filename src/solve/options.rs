@@ -1,10 +1,10 @@
 //! Checks options against each other and the data, and turns them into a backend's setup.
 
-use super::lanczos::block_size;
-use crate::backend::{Precision, Rule, Setup};
+use super::lanczos::{basis_columns, block_size};
+use crate::backend::{Precision, Rule, Setup, Task};
 use crate::limits::{MAX_CORE_CELLS, MAX_ENSEMBLE_RANK, MAX_RANK, MAX_VALUE, ensure_memory};
 use crate::model::{Kind, Loss, Options, Solver};
-use crate::tensor::{INDICES_AS_LABELS, Problem, Tensor};
+use crate::tensor::{INDICES_AS_LABELS, Tensor};
 use crate::{Error, Result};
 
 impl Options {
@@ -172,13 +172,22 @@ impl Options {
         Ok(())
     }
 
-    pub(super) fn setup(&self, problem: &Problem) -> Setup {
+    /// For a problem of this shape, whose values are multiplied by `scale`.
+    pub(super) fn setup(&self, shape: &[usize], scale: f64) -> Setup {
+        let order = shape.len();
         let rule = match (self.model, self.loss, self.solver) {
-            (Kind::Svd, ..) => return Setup::plain(Rule::LeastSquares, 2, block_size(self.rank)),
+            (Kind::Svd, ..) => {
+                let mode = usize::from(shape[0] > shape[1]);
+                let task = Task::Svd { mode, columns: basis_columns(shape[mode], self.rank) };
+                return Setup { task, ..Setup::plain(Rule::LeastSquares, 2, block_size(self.rank)) };
+            }
             (Kind::Tucker, ..) => {
-                let ranks = self.tucker_ranks(&problem.shape());
+                let ranks = self.tucker_ranks(shape);
                 let widest = ranks.iter().copied().max().unwrap_or(1);
-                return Setup { ranks, ..Setup::plain(Rule::LeastSquares, problem.order(), widest) };
+                return Setup {
+                    task: Task::Tucker { ranks },
+                    ..Setup::plain(Rule::LeastSquares, order, widest)
+                };
             }
             (Kind::Parafac, ..) => Rule::LeastSquares,
             (_, Loss::Kl, _) => Rule::Kl,
@@ -186,15 +195,14 @@ impl Options {
             _ => Rule::Hals,
         };
         // Scaling the values by s scales the loss by s or s², and each factor by s^(1/order).
-        let per_factor = problem.scale.powf(1.0 / problem.order() as f64);
-        let scaled = |option: f64, power| {
-            (option * self.loss_scale(problem) / per_factor.powi(power)).min(1e30) as f32
-        };
+        let per_factor = scale.powf(1.0 / order as f64);
+        let scaled =
+            |option: f64, power| (option * self.loss_scale(scale) / per_factor.powi(power)).min(1e30) as f32;
         Setup {
             rank: self.rank,
             rule,
             precision: self.precision,
-            free: (0..problem.order()).filter(|mode| !self.fixed.contains(mode)).collect(),
+            free: (0..order).filter(|mode| !self.fixed.contains(mode)).collect(),
             // Least squares has components that nearly cancel, and momentum throws them out of balance.
             extrapolates: self.solver == Solver::Auto && rule != Rule::LeastSquares,
             l1: scaled(self.l1, 1),
@@ -203,12 +211,12 @@ impl Options {
             penalty_shares: self.penalty_shares.iter().map(|&share| share.max(1e-12) as f32).collect(),
             smoothing: scaled(self.smoothing, 0).min(1e25),
             shrink: Vec::new(),
-            ranks: Vec::new(),
+            task: Task::Updates,
         }
     }
 
     /// A backend's loss over the data's.
-    pub(super) fn loss_scale(&self, problem: &Problem) -> f64 {
-        if self.loss == Loss::Kl { problem.scale } else { problem.scale * problem.scale }
+    pub(super) fn loss_scale(&self, scale: f64) -> f64 {
+        if self.loss == Loss::Kl { scale } else { scale * scale }
     }
 }

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::least_squares::pseudo_inverse;
 use super::momentum::{GIVEN_OPENING, OPENING, momentum};
 use crate::backend::{Backend, Measure, Pass, Precision, Rule, Setup, State};
 use crate::model::{Loss, Options, Stop};
@@ -50,7 +49,7 @@ pub(super) struct Yardstick {
 
 impl Yardstick {
     pub fn new(options: &Options, problem: &Problem) -> Self {
-        let (summary, scale) = (problem.tensor.summary(), options.loss_scale(problem));
+        let (summary, scale) = (problem.tensor.summary(), options.loss_scale(problem.scale));
         match options.loss {
             Loss::Kl => {
                 let trivial = summary.rank_one_kl() + summary.total;
@@ -129,11 +128,11 @@ impl<'a> Run<'a> {
     fn sweep(&mut self, momentum: f32) -> Result<()> {
         let (backend, Setup { rule, free, .. }) = (&mut *self.backend, self.setup);
         for &mode in free {
-            let system = (*rule == Rule::LeastSquares).then(|| backend.system(mode)).transpose()?;
-            if *rule != Rule::Kl || mode != free[0] {
-                backend.sparse_pass(mode, Pass::Sums)?;
+            if *rule == Rule::Kl && mode == free[0] {
+                backend.update_rows(mode, momentum, None)?;
+            } else {
+                backend.pass_and_update(mode, momentum)?;
             }
-            backend.update_rows(mode, momentum, system.as_ref().map(pseudo_inverse).as_ref())?;
             backend.normalize(mode)?;
         }
         if *rule == Rule::Kl { backend.sparse_pass(free[0], Pass::Measured) } else { Ok(()) }

@@ -1,10 +1,9 @@
-//! Truncated SVD. The device multiplies by X·Xᵀ along the matrix's shorter side, so only short
-//! blocks travel.
+//! Truncated SVD. The device multiplies by X·Xᵀ along the matrix's shorter side, and keeps the vectors.
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array2, Axis, s};
 
 use super::job::Job;
-use super::lanczos::{Estimates, Lanczos, block_size};
+use super::lanczos::{Estimates, Lanczos, basis_columns, block_size};
 use super::reduce::{Listener, Trace};
 use crate::Result;
 use crate::backend::{Pass, Projector};
@@ -17,15 +16,9 @@ const NOISE: f64 = 1e-6;
 pub(super) fn fit(job: &Job, projector: &mut dyn Projector, seed: u64, watch: Listener) -> Result<Model> {
     let (shape, options) = (job.problem.shape(), job.options);
     let (short, long) = if shape[0] <= shape[1] { (0, 1) } else { (1, 0) };
-    let apply = |block: ArrayView2<f32>| {
-        projector.set_factor(short, block)?;
-        projector.sparse_pass(long, Pass::Sums)?;
-        projector.adopt_sums(long)?;
-        projector.sparse_pass(short, Pass::Sums)?;
-        Ok(projector.sums(short)?.slice_move(s![.., ..block.ncols()]))
-    };
+    let vectors = projector.krylov(short, basis_columns(shape[short], options.rank))?;
     let (mut lanczos, mut trace) =
-        (Lanczos::new(apply, shape[short], options.rank, seed)?, Trace::new(job, watch));
+        (Lanczos::new(vectors, shape[short], options.rank, seed)?, Trace::new(job, watch));
     let stop = loop {
         let estimates = lanczos.cycle()?;
         trace.push(estimates.values.sum())?;
@@ -42,7 +35,7 @@ pub(super) fn fit(job: &Job, projector: &mut dyn Projector, seed: u64, watch: Li
     // X·Xᵀ squares the range of the values. The last step works on X itself, which restores the
     // small ones' digits.
     let (left, mut factors) =
-        (lanczos.into_vectors(), [0, 1].map(|mode| Array2::zeros((shape[mode], options.rank))));
+        (lanczos.into_vectors()?, [0, 1].map(|mode| Array2::zeros((shape[mode], options.rank))));
     let (rank, block) = (left.ncols(), block_size(options.rank));
     for (first, left) in (0..).step_by(block).zip(left.axis_chunks_iter(Axis(1), block)) {
         projector.set_factor(short, left)?;

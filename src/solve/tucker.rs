@@ -24,9 +24,9 @@ pub(super) struct Tucker {
 
 impl Tucker {
     pub fn random(job: &Job, seed: u64) -> Result<Self> {
-        let (mut random, ranks) = (Pcg64Mcg::seed_from_u64(seed), &job.setup.ranks);
-        let mut factors = Vec::new();
-        for (&rows, &rank) in job.problem.shape().iter().zip(ranks) {
+        let ranks: Vec<usize> = (0..job.problem.order()).map(|mode| job.setup.columns(mode)).collect();
+        let (mut random, mut factors) = (Pcg64Mcg::seed_from_u64(seed), Vec::new());
+        for (&rows, &rank) in job.problem.shape().iter().zip(&ranks) {
             let mut factor = Array2::from_shape_simple_fn((rows, rank), || random.random::<f32>() - 0.5);
             // The second time mends what rounding left of the first.
             for _ in 0..2 {
@@ -35,10 +35,7 @@ impl Tucker {
             }
             factors.push(factor);
         }
-        Ok(Self {
-            factors,
-            core: ArrayD::from_shape_simple_fn(ranks.clone(), || random.random::<f64>() - 0.5),
-        })
+        Ok(Self { factors, core: ArrayD::from_shape_simple_fn(ranks, || random.random::<f64>() - 0.5) })
     }
 
     pub fn load(&self, projector: &mut dyn Projector) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Checks a device against the reference: each kernel from the same input, then a whole run.
 
+mod built_in;
 mod orthogonal;
 
 use std::panic::resume_unwind;
@@ -7,12 +8,13 @@ use std::panic::resume_unwind;
 use ndarray::{Array1, Array2, Axis, aview1};
 use serde::Serialize;
 
+pub use self::built_in::CaseVerdict;
 use super::fit::Fit;
 use super::job::Job;
-use super::least_squares::pseudo_inverse;
 use super::run::{CHECK_EVERY as LEG, Record};
 use crate::Result;
 use crate::backend::{Backend, Pass, Precision, Reference, Rule, Setup, State};
+use crate::dense::product;
 use crate::model::Kind;
 use crate::tensor::Tensor;
 
@@ -85,8 +87,8 @@ impl Fit {
         // An SVD is the same from any start, so it is compared once it has converged.
         let fit = if self.options.model == Kind::Svd { self.clone() } else { self.clone().tolerance(0.0) };
         fit.with_job(tensor, |job| match job.options.model.is_orthogonal() {
-            true => orthogonal::verify(job, &mut *job.backend()?),
-            false => verify(job, &mut *job.backend()?),
+            true => orthogonal::verify(job, &mut *job.backend()?.0),
+            false => verify(job, &mut *job.backend()?.0),
         })
     }
 }
@@ -209,7 +211,12 @@ fn check_kernels(
                 row_error(&backend.system(mode)?, &system, &row_sizes(&system)),
                 KERNEL_LIMIT,
             );
-            inverse = (rule == Rule::LeastSquares).then(|| pseudo_inverse(&system));
+            if rule == Rule::LeastSquares {
+                let expected = reference.inverse(mode)?;
+                let error = inverse_error(&backend.inverse(mode)?, &expected, &system);
+                verdict.add(Subject::Kernel, name("inverse"), error, KERNEL_LIMIT);
+                inverse = Some(expected);
+            }
         }
         let refit = |backend: &mut dyn Backend| -> Result<Array2<f32>> {
             backend.update_rows(mode, 0.0, inverse.as_ref())?;
@@ -226,6 +233,17 @@ fn check_kernels(
         verdict.add(Subject::Kernel, name("row update"), row_error(&rows, &expected, &sizes), KERNEL_LIMIT);
     }
     Ok(())
+}
+
+/// The rounding errors of H move its inverse X by up to |X|·|H|·|X| times their size, and by any
+/// amount in directions where H is zero. H·X·H has neither trouble.
+fn inverse_error(found: &Array2<f32>, expected: &Array2<f32>, system: &Array2<f32>) -> f64 {
+    let between = |inverse: &Array2<f32>, system: &Array2<f32>| {
+        let (inverse, system) = (inverse.mapv(f64::from), system.mapv(f64::from));
+        product(product(system.view(), inverse.view()).view(), system.view()).mapv(|cell| cell as f32)
+    };
+    let terms = between(&expected.abs(), &system.abs());
+    row_error(&between(found, system), &between(expected, system), &row_sizes(&terms))
 }
 
 /// Compares the sums of a sparse pass. `terms` are the sums of the terms' absolute values.

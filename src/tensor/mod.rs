@@ -3,6 +3,7 @@
 mod builder;
 mod columns;
 mod cut;
+mod ghosts;
 mod interner;
 mod labels;
 mod layout;
@@ -23,6 +24,7 @@ pub(crate) use builder::{Batches, Builder};
 pub use columns::Column;
 pub use cut::Cuts;
 pub(crate) use cut::most_frequent;
+pub(crate) use ghosts::{HeldRows, Piece, ROW_ALIGNMENT};
 pub(crate) use interner::Interner;
 pub use labels::Labels;
 pub(crate) use labels::{Strings, composed};

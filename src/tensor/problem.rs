@@ -64,13 +64,19 @@ impl<'a> Problem<'a> {
         self.modes.iter().map(Rows::len).collect()
     }
 
-    /// The rows that this process refits: all, unless the tensor is a share.
-    pub fn own_rows(&self) -> Vec<std::ops::Range<usize>> {
-        match self.tensor.group().zip(self.tensor.owners()) {
-            Some((group, owners)) => {
-                owners.bounds.iter().map(|bounds| bounds[group.rank()]..bounds[group.rank() + 1]).collect()
-            }
-            None => self.modes.iter().map(|rows| 0..rows.len()).collect(),
+    /// By mode, the rows that this process's backend holds: all, unless the tensor is a share.
+    pub fn held_rows(&self) -> Vec<usize> {
+        match self.tensor.owners() {
+            Some(owners) => owners.modes.iter().map(|held| held.rows.len()).collect(),
+            None => self.shape(),
+        }
+    }
+
+    /// By mode, how many of the first of those it refits.
+    pub fn own_rows(&self) -> Vec<usize> {
+        match self.tensor.owners() {
+            Some(owners) => owners.modes.iter().map(|held| held.own).collect(),
+            None => self.shape(),
         }
     }
 

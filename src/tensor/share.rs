@@ -1,12 +1,12 @@
 //! A tensor whose entries are spread over several processes.
 //!
 //! Each holds all labels and totals, but only some entries. For a fit, each then gets a range of
-//! every mode's rows, with a layout of just their entries.
+//! every mode's rows, with a layout of just their entries. `ghosts.rs` has the rows that it trades.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Batches, Layout, Problem, QUAD, Tensor};
+use super::{Batches, HeldRows, Layout, Problem, QUAD, Tensor};
 use crate::pages::{Pages, Space};
 use crate::{Group, Result};
 
@@ -20,8 +20,7 @@ pub struct Share(pub(crate) Tensor);
 /// Who has which rows.
 #[derive(Debug)]
 pub(crate) struct Owners {
-    /// By mode: each process's first row among those that take part, and last their number.
-    pub bounds: Vec<Vec<usize>>,
+    pub modes: Vec<HeldRows>,
     /// Of all processes' entries, however they are spread.
     pub checksum: u32,
 }
@@ -43,7 +42,7 @@ fn route(
     loop {
         parts.iter_mut().for_each(Vec::clear);
         let has_more = pack((ROUND_ENTRIES / group.size()).max(1 << 14), &mut parts);
-        unpack(&group.exchange(&parts))?;
+        unpack(&group.exchange(&parts).0)?;
         if !group.any(has_more) {
             return Ok(());
         }
@@ -121,15 +120,28 @@ impl Tensor {
         }
     }
 
-    /// Deals out the rows in multiples of `alignment`, and sends each entry to its rows' owners.
-    pub(crate) fn laid_out(mut self, alignment: usize, keeps_entries: bool) -> Result<Self> {
+    /// Deals out the rows of a model of this rank, and sends each entry to its rows' owners.
+    pub(crate) fn laid_out(mut self, rank: usize, keeps_entries: bool) -> Result<Self> {
         let Some(group) = self.group.clone() else { return Ok(self) };
         let problem = Problem::new(&self, &[]);
         let bounds: Vec<Vec<usize>> =
-            (0..self.order()).map(|mode| deal(&problem, mode, group.size(), alignment)).collect();
-        let layouts = (0..self.order())
+            (0..self.order()).map(|mode| deal(&problem, mode, group.size())).collect();
+        let mut drafts = (0..self.order())
             .map(|mode| lay_out(&problem, mode, &bounds[mode], &*group))
-            .collect::<Result<_>>()?;
+            .collect::<Result<Vec<_>>>()?;
+        let mut vectors: Vec<_> = drafts.iter_mut().map(|draft| &mut *draft.vectors).collect();
+        // No backend pads a row to more than a multiple of 16 cells.
+        let row_bytes = 4 * rank.next_multiple_of(16);
+        let settle = |(mode, bounds)| HeldRows::settle(&*group, mode, bounds, &mut vectors, row_bytes);
+        let modes = bounds.into_iter().enumerate().map(settle).collect();
+        let freeze = |draft: Draft| {
+            Ok(Layout {
+                order: self.order(),
+                starts: draft.starts.freeze()?,
+                vectors: draft.vectors.freeze()?,
+            })
+        };
+        let layouts = drafts.into_iter().map(freeze).collect::<Result<_>>()?;
         let hash = |(entry, &value): (usize, &f64)| {
             u64::from(scatter(self.indices.iter().map(|rows| rows[entry]).chain([(value as f32).to_bits()])))
         };
@@ -145,7 +157,7 @@ impl Tensor {
         if !keeps_entries {
             (self.indices, self.values) = (without_entries.indices, without_entries.values);
         }
-        Ok(Self { layouts, owners: Some(Arc::new(Owners { bounds, checksum })), ..self })
+        Ok(Self { layouts, owners: Some(Arc::new(Owners { modes, checksum })), ..self })
     }
 }
 
@@ -155,38 +167,34 @@ fn quads(problem: &Problem, mode: usize) -> impl Iterator<Item = u64> {
 }
 
 /// Ranges of rows that are about the same work.
-fn deal(problem: &Problem, mode: usize, shares: usize, alignment: usize) -> Vec<usize> {
+fn deal(problem: &Problem, mode: usize, shares: usize) -> Vec<usize> {
     /// What a row's own update costs, in quads.
     const ROW_COST: u64 = 3;
     let ends: Vec<u64> = quads(problem, mode)
         .scan(0, |end, quads| Some(std::mem::replace(end, *end + quads + ROW_COST) + (quads + ROW_COST) / 2))
         .collect();
     let total = quads(problem, mode).sum::<u64>() + ROW_COST * ends.len() as u64;
-    let bound =
-        |share: usize| match ends.partition_point(|&middle| middle < total / shares as u64 * share as u64) {
-            row if share < shares => {
-                ((row + alignment / 2) / alignment * alignment).min(ends.len() / alignment * alignment)
-            }
-            _ => ends.len(),
-        };
-    (0..=shares).map(bound).collect()
+    let first_row =
+        |share: usize| ends.partition_point(|&middle| middle < total / shares as u64 * share as u64);
+    (0..shares).map(first_row).chain([ends.len()]).collect()
 }
 
-/// A layout in which the other processes' rows are empty.
-fn lay_out(
-    problem: &Problem,
-    mode: usize,
-    bounds: &[usize],
-    group: &(dyn Group + 'static),
-) -> Result<Layout> {
+/// A layout whose indices still count the rows of whole modes.
+struct Draft {
+    starts: Pages<u64>,
+    vectors: Pages<[u32; QUAD]>,
+}
+
+/// The entries of this process's own rows.
+fn lay_out(problem: &Problem, mode: usize, bounds: &[usize], group: &(dyn Group + 'static)) -> Result<Draft> {
     let (tensor, order, own) =
         (problem.tensor, problem.order(), bounds[group.rank()]..bounds[group.rank() + 1]);
-    let mut starts = Pages::<u64>::zeroed(problem.modes[mode].len() + 1)?;
-    for (row, quads) in quads(problem, mode).enumerate() {
-        starts[row + 1] = starts[row] + if own.contains(&row) { quads } else { 0 };
+    let mut starts = Pages::<u64>::zeroed(own.len() + 1)?;
+    for (row, quads) in quads(problem, mode).skip(own.start).take(own.len()).enumerate() {
+        starts[row + 1] = starts[row] + quads;
     }
     let mut vectors = Pages::<[u32; QUAD]>::zeroed(starts[starts.len() - 1] as usize * order)?;
-    let mut next: Vec<usize> = starts[own.clone()].iter().map(|&start| start as usize * QUAD).collect();
+    let mut next: Vec<usize> = starts[..own.len()].iter().map(|&start| start as usize * QUAD).collect();
 
     // An entry travels as its row, then as a lane of a quad.
     let modes: Vec<_> = [mode]
@@ -217,5 +225,5 @@ fn lay_out(
         Ok(())
     })?;
     Layout::close_rows(&mut vectors, order, next);
-    Ok(Layout { order, starts: starts.freeze()?, vectors: vectors.freeze()? })
+    Ok(Draft { starts, vectors })
 }

@@ -1,5 +1,7 @@
 //! Seeded random tensors for benchmarks and tests.
 
+use std::num::NonZeroUsize;
+
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
@@ -23,24 +25,44 @@ pub struct Workload {
 
 impl Workload {
     /// The names that [`Workload::named`] knows.
-    pub const NAMES: [&str; 7] =
-        ["zipf-1m", "zipf-8m", "zipf", "uniform", "matrix-8m", "matrix", "order5-8m"];
+    pub const NAMES: [&str; 9] = [
+        "zipf-50k",
+        "zipf-300k",
+        "zipf-1m",
+        "zipf-8m",
+        "zipf",
+        "uniform",
+        "matrix-8m",
+        "matrix",
+        "order5-8m",
+    ];
 
     /// One of the standard workloads.
     pub fn named(name: &str) -> Option<Self> {
         const WORDS: &[usize] = &[10_000, 100_000, 100_000];
         const MATRIX: &[usize] = &[30_000, 170_000];
-        let (shape, millions): (&[usize], usize) = match name {
-            "zipf-1m" => (&[2_000, 20_000, 20_000], 1),
-            "zipf-8m" => (WORDS, 8),
-            "zipf" => (WORDS, 80),
-            "uniform" => (&[1_000_000; 3], 50),
-            "matrix-8m" => (MATRIX, 8),
-            "matrix" => (MATRIX, 30),
-            "order5-8m" => (&[10_000, 50_000, 50_000, 100, 2], 8),
+        let (shape, thousands): (&[usize], usize) = match name {
+            "zipf-50k" => (&[1_000, 5_000, 5_000], 50),
+            "zipf-300k" => (&[3_780, 16_700, 16_850], 300),
+            "zipf-1m" => (&[2_000, 20_000, 20_000], 1_000),
+            "zipf-8m" => (WORDS, 8_000),
+            "zipf" => (WORDS, 80_000),
+            "uniform" => (&[1_000_000; 3], 50_000),
+            "matrix-8m" => (MATRIX, 8_000),
+            "matrix" => (MATRIX, 30_000),
+            "order5-8m" => (&[10_000, 50_000, 50_000, 100, 2], 8_000),
             _ => return None,
         };
-        Some(Self { shape: shape.to_vec(), draws: millions * 1_000_000, zipf: name != "uniform" })
+        Some(Self { shape: shape.to_vec(), draws: thousands * 1_000, zipf: name != "uniform" })
+    }
+
+    /// The same with this many times fewer draws and rows, but still a few of each.
+    #[must_use]
+    pub fn shrunk(mut self, times: NonZeroUsize) -> Self {
+        for len in &mut self.shape {
+            *len = (*len / times).max(20.min(*len));
+        }
+        Self { draws: (self.draws / times).max(200), ..self }
     }
 
     /// The name of a workload that this machine can hold, and that a device times within

@@ -84,6 +84,14 @@ fn devices_are_listed_and_a_missing_one_is_an_error() {
 }
 
 #[test]
+fn verify_needs_no_input_and_then_takes_no_option_of_a_model() {
+    let folder = Folder::new();
+    let verdict = folder.json("verify --device cpu");
+    assert!(verdict["passed"] == true && verdict["checks"].as_array().unwrap().len() > 200);
+    assert_mentions(&folder.fail("verify --loss frobenius", 2), &["<INPUT>"]);
+}
+
+#[test]
 fn verify_exits_by_its_verdict() {
     let folder = Folder::new();
     assert_mentions(

@@ -1,6 +1,6 @@
 //! Tensors and factors that are larger than a binding, or than the device's memory.
 
-use polyad::{Fit, GpuOptions, Loss, Precision};
+use polyad::{Fit, GpuOptions, Loss, PassShape, Precision, Solver, Tensor};
 
 use crate::support::*;
 
@@ -36,6 +36,79 @@ fn factors_larger_than_a_binding_agree_with_the_reference() {
                 let verdict = fit.clone().device(device.clone()).iterations(3).verify(&tensor).unwrap();
                 assert!(verdict.passed(), "{:?}: {verdict:#?}", fit.options());
             }
+        }
+    }
+}
+
+#[test]
+fn split_factors_of_any_order_need_only_the_default_number_of_bindings() {
+    let Some(device) = gpu(GpuOptions { binding: Some(8192), baseline: true, memory: None }) else { return };
+    for shape in [&[200, 150, 300, 50][..], &[3, 4, 100, 5, 2, 90, 3, 70]] {
+        let mixed = Fit::ntf(7).precision(Precision::Mixed);
+        for fit in [mixed, Fit::parafac(7), Fit::tucker(&vec![2; shape.len()])] {
+            let verdict =
+                fit.clone().device(device.clone()).iterations(2).verify(&zipf(shape, 1500)).unwrap();
+            assert!(verdict.passed(), "{:?}: {verdict:#?}", fit.options());
+        }
+    }
+}
+
+#[test]
+fn an_svd_or_a_tucker_model_has_the_same_bytes_in_any_budget() {
+    for (fit, tensor, least) in [
+        (Fit::svd(5), zipf(&[900, 1200], 130_000), 1_800_000),
+        (Fit::tucker(&[9, 14, 11]).iterations(2), zipf(&[40, 900, 900], 60_000), 1_200_000),
+    ] {
+        let model = |memory| {
+            Some(
+                fit.clone()
+                    .device(gpu(GpuOptions { memory, ..GpuOptions::default() })?)
+                    .run(&tensor)
+                    .unwrap(),
+            )
+        };
+        assert!(
+            model(None).as_ref().map(bytes) == model(Some(least)).as_ref().map(bytes),
+            "{:?}",
+            fit.options()
+        );
+    }
+}
+
+#[test]
+fn an_svd_whose_basis_is_larger_than_a_binding_agrees_with_the_reference() {
+    let Some(device) = gpu(GpuOptions { binding: Some(32_768), ..GpuOptions::default() }) else { return };
+    let verdict = Fit::svd(5).device(device).verify(&zipf(&[700, 900], 9000)).unwrap();
+    assert!(verdict.passed(), "{verdict:#?}");
+}
+
+#[test]
+fn least_squares_fits_data_of_a_far_lower_rank() {
+    let Some(device) = gpu(GpuOptions::default()) else { return };
+    // With data of rank 1, H has rank 1 and cells near ±1, which have the largest rounding errors.
+    let outer = (0..1200).map(|at| ([at % 30, at / 30], f64::from((1 + at % 30) * (2 + at / 30))));
+    let tensor = Tensor::from_entries(&[30, 40], outer).unwrap();
+    let fit =
+        |rank| Fit::parafac(rank).iterations(4).tolerance(0.0).device(device.clone()).run(&tensor).unwrap();
+    let squares = tensor.summary().squares;
+    // The solution of least norm shares the weight equally.
+    for &weight in fit(5).weights() {
+        assert_close(weight, squares.sqrt() / 5.0, 0.05, "a weight");
+    }
+    for rank in [40, 300] {
+        assert!(fit(rank).training().loss < 1e-3 * squares / 2.0, "rank {rank}");
+    }
+}
+
+#[test]
+fn the_shape_of_the_pass_changes_only_the_rounding() {
+    let Some(device) = gpu(GpuOptions::default()) else { return };
+    for (lanes, segment) in [(1, 1), (4, 1000), (1000, 30)] {
+        let device = device.clone().with_pass_shape(PassShape { lanes: Some(lanes), segment: Some(segment) });
+        for fit in [Fit::ntf(40), Fit::ntf(40).loss(Loss::Frobenius).solver(Solver::Hals)] {
+            let verdict =
+                fit.device(device.clone()).iterations(1).verify(&zipf(&[20, 60, 70], 3000)).unwrap();
+            assert!(verdict.passed(), "{lanes} lanes, segments of {segment}: {verdict:#?}");
         }
     }
 }

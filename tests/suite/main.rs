@@ -7,6 +7,7 @@ mod counting;
 mod faults;
 mod formats;
 mod gpu;
+mod groups;
 mod preferences;
 mod properties;
 mod real_data;

@@ -17,16 +17,15 @@ pub struct Factor {
     pub cells: Pages<f32>,
     /// Empty in full precision.
     pub mirror: Pages<f16>,
-    /// Empty without momentum.
+    /// For the rows that this process refits. Empty without momentum.
     pub previous: Pages<f32>,
     width: usize,
 }
 
 impl Factor {
-    pub fn new(rows: usize, width: usize, mirrored: bool, extrapolated: bool) -> Result<Self> {
-        let len = |wanted: bool| if wanted { rows * width } else { 0 };
-        let (cells, mirror) = (Pages::zeroed(len(true))?, Pages::zeroed(len(mirrored))?);
-        Ok(Self { cells, mirror, previous: Pages::zeroed(len(extrapolated))?, width })
+    pub fn new(rows: usize, width: usize, mirrored: bool, previous_rows: usize) -> Result<Self> {
+        let (cells, previous) = (Pages::zeroed(rows * width)?, Pages::zeroed(previous_rows * width)?);
+        Ok(Self { cells, mirror: Pages::zeroed(if mirrored { rows * width } else { 0 })?, previous, width })
     }
 
     fn task_cells(&self) -> usize {
@@ -55,17 +54,14 @@ impl Factor {
         });
     }
 
-    /// Σ term(cell, the same cell of `other`) for each column, over some whole rows.
+    /// Σ term(cell, the same cell of `other`) for each column, over as many rows as `other` has.
     pub fn column_sums(
         &self,
         isa: impl Isa,
-        cells: std::ops::Range<usize>,
         other: &[f32],
         term: impl Fn(f32, f32) -> f32 + Sync,
     ) -> Vec<f64> {
-        let tasks = self.cells[cells.clone()]
-            .par_chunks(self.task_cells())
-            .zip(other[cells].par_chunks(self.task_cells()));
+        let tasks = self.cells.par_chunks(self.task_cells()).zip(other.par_chunks(self.task_cells()));
         let task = |(cells, other): (&[f32], &[f32])| {
             let mut sums = vec![0.0; self.width];
             isa.run(
@@ -84,26 +80,31 @@ impl Factor {
         (0..self.width).map(|r| parts.iter().map(|part| part[r]).sum()).collect()
     }
 
-    /// This factor's part of [`crate::backend::Measure::penalty`].
-    pub fn penalty(&self, isa: impl Isa, setup: &Setup, mode: usize, scales: &[f64], headroom: i32) -> f64 {
+    /// The part of [`crate::backend::Measure::penalty`] for this factor's first cells.
+    pub fn penalty(
+        &self,
+        isa: impl Isa,
+        setup: &Setup,
+        mode: usize,
+        cells: usize,
+        scales: &[f64],
+        headroom: i32,
+    ) -> f64 {
         let unit = 2f64.powi(headroom);
         let weighted = |sums: Vec<f64>, power| -> f64 {
             sums.iter().zip(scales).map(|(sum, scale)| sum * (scale / unit).powi(power)).sum()
         };
-        let ((l1, l2), all, mut penalty) = (setup.penalties(mode), || 0..self.cells.len(), 0.0);
+        let ((l1, l2), cells, mut penalty) = (setup.penalties(mode), &self.cells[..cells], 0.0);
         if l1 > 0.0 {
-            penalty +=
-                f64::from(l1) * weighted(self.column_sums(isa, all(), &self.cells, |cell, _| cell.abs()), 1);
+            penalty += f64::from(l1) * weighted(self.column_sums(isa, cells, |cell, _| cell.abs()), 1);
         }
         if l2 > 0.0 {
-            penalty +=
-                0.5 * f64::from(l2) * weighted(self.column_sums(isa, all(), &self.cells, |a, b| a * b), 2);
+            penalty += 0.5 * f64::from(l2) * weighted(self.column_sums(isa, cells, |a, b| a * b), 2);
         }
         if setup.smoothing > 0.0 {
             let logarithms = self.column_sums(
                 isa,
-                all(),
-                &self.cells,
+                cells,
                 #[inline(always)]
                 |cell, _| ln_shifted(cell.max(f32::MIN_POSITIVE), -headroom),
             );

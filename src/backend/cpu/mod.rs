@@ -10,8 +10,6 @@ mod kronecker;
 mod projector;
 mod sparse;
 
-use std::ops::Range;
-
 use ndarray::{Array1, Array2, Axis};
 use rayon::prelude::*;
 
@@ -22,8 +20,8 @@ use self::isa::{Isa, LINE};
 use self::sparse::{Gathered, Kl, SEGMENT_QUADS, SparsePass};
 use super::rows::{read_rows, write_rows};
 use super::{
-    Backend, DEAD, Edit, HEAVIEST_PENALTY, Measure, Pass, Precision, Projector, Rule, Setup, State, headroom,
-    power_of_two,
+    Backend, DEAD, Exchange, HEAVIEST_PENALTY, Measure, Pass, Precision, Projector, Rule, Setup, State,
+    headroom, power_of_two,
 };
 use crate::dense::vectorized;
 use crate::pages::Pages;
@@ -105,8 +103,8 @@ struct Cpu<I> {
     headroom: i32,
     /// None for a fixed mode.
     layouts: Vec<Option<(Layout, Schedule)>>,
-    /// By mode, the cells of the rows that this process refits.
-    own: Vec<Range<usize>>,
+    /// By mode, how many of the first cells are those of the rows that this process refits.
+    own: Vec<usize>,
     is_first: bool,
     factors: Vec<Factor>,
     grams: Vec<Array2<f32>>,
@@ -124,7 +122,8 @@ struct Cpu<I> {
 
 impl<I: Isa> Cpu<I> {
     fn new(isa: I, problem: &Problem, setup: &Setup) -> Result<Self> {
-        let (shape, width) = (problem.shape(), setup.rank.next_multiple_of(LINE));
+        let (shape, own, width) =
+            (problem.held_rows(), problem.own_rows(), setup.rank.next_multiple_of(LINE));
         let mut layouts: Vec<_> = shape.iter().map(|_| None).collect();
         for &mode in &setup.free {
             let layout = problem.layout(mode)?;
@@ -132,10 +131,11 @@ impl<I: Isa> Cpu<I> {
             layouts[mode] = Some((layout, schedule));
         }
         let slots = layouts.iter().flatten().map(|(_, schedule)| schedule.slots as usize).max();
-        let longest = setup.free.iter().map(|&mode| shape[mode]).max();
-        let factor = |(mode, &rows)| {
+        let longest = setup.free.iter().map(|&mode| own[mode]).max();
+        let factor = |(mode, &rows): (usize, &usize)| {
             let extrapolated = setup.extrapolates && setup.free.contains(&mode);
-            Factor::new(rows, width, setup.precision == Precision::Mixed, extrapolated)
+            let previous_rows = if extrapolated { own[mode] } else { 0 };
+            Factor::new(rows, width, setup.precision == Precision::Mixed, previous_rows)
         };
         Ok(Self {
             isa,
@@ -143,7 +143,7 @@ impl<I: Isa> Cpu<I> {
             width,
             headroom: headroom(shape.len()),
             layouts,
-            own: problem.own_rows().into_iter().map(|rows| rows.start * width..rows.end * width).collect(),
+            own: own.iter().map(|rows| rows * width).collect(),
             is_first: problem.is_first(),
             factors: shape.iter().enumerate().map(factor).collect::<Result<_>>()?,
             grams: Vec::new(),
@@ -227,7 +227,7 @@ impl<I: Isa> Backend for Cpu<I> {
                 self.grams.push(self.unit_gram(&totals).1);
             }
             self.factors[mode].scale(self.isa, &times, &no_floors);
-            self.factors[mode].previous.get_mut(self.own[mode].clone()).unwrap_or_default().fill(0.0);
+            self.factors[mode].previous.fill(0.0);
         }
         for (&mode, matrix) in self.setup.free.iter().zip(&state.previous) {
             write_rows(matrix.view(), &mut self.factors[mode].previous, self.width);
@@ -276,7 +276,7 @@ impl<I: Isa> Backend for Cpu<I> {
     }
 
     fn sums(&mut self, mode: usize) -> Result<Array2<f32>> {
-        Ok(self.unpadded(&self.sums[..self.factors[mode].cells.len()], 1.0))
+        Ok(self.unpadded(&self.sums[..self.own[mode]], 1.0))
     }
 
     fn system(&mut self, mode: usize) -> Result<Array2<f32>> {
@@ -303,20 +303,38 @@ impl<I: Isa> Backend for Cpu<I> {
             Rule::Hals => {
                 Update::Hals(hals::Sweep::new(&self.system(mode)?, &scale, &l1, &alive, self.width))
             }
-            Rule::LeastSquares => {
-                Update::LeastSquares { inverse: inverse.ok_or_else(|| Error::device("no inverse"))?.clone() }
-            }
+            Rule::LeastSquares => match inverse {
+                Some(inverse) => Update::LeastSquares { inverse: inverse.clone() },
+                None => Update::LeastSquares { inverse: self.inverse(mode)? },
+            },
         };
         let step = self.dense_step(update, momentum);
         let Factor { cells, previous, .. } = &mut self.factors[mode];
-        let own = || self.own[mode].clone();
-        let previous = previous.get_mut(own()).unwrap_or_default();
-        self.totals = step.run(Rows { sums: &self.sums[own()], factor: &mut cells[own()], previous });
+        let own = self.own[mode];
+        self.totals = step.run(Rows { sums: &self.sums[..own], factor: &mut cells[..own], previous });
         Ok(())
     }
 
-    fn edit_update(&mut self, mode: usize, edit: Edit) -> Result<()> {
-        edit(&mut self.factors[mode].cells, &mut self.totals);
+    /// The cores that would send one piece are those that would work on the next, so nothing is
+    /// gained by interleaving them.
+    fn refit_shared(
+        &mut self,
+        mode: usize,
+        momentum: f32,
+        needs_pass: bool,
+        exchange: &mut Exchange,
+    ) -> Result<()> {
+        if needs_pass {
+            self.sparse_pass(mode, Pass::Sums)?;
+        }
+        self.update_rows(mode, momentum, None)?;
+        let width = self.width;
+        for piece in exchange.pieces() {
+            let (before, ghosts) = self.factors[mode].cells.split_at_mut(piece.ghosts.start * width);
+            let own = &before[piece.own.start * width..piece.own.end * width];
+            exchange.rows(piece, width, own, &mut ghosts[..piece.ghosts.len() * width]);
+        }
+        exchange.totals(&mut self.totals);
         Ok(())
     }
 
@@ -353,7 +371,7 @@ impl<I: Isa> Backend for Cpu<I> {
         } else {
             let by_column =
                 self.factors[mode]
-                    .column_sums(self.isa, self.own[mode].clone(), &self.sums, |cell, sum| cell * sum);
+                    .column_sums(self.isa, &self.sums[..self.own[mode]], |cell, sum| cell * sum);
             let inner: f64 = weights.iter().zip(by_column).map(|(weight, sum)| weight * sum).sum();
             let mut product = Array2::ones((weights.len(), weights.len()));
             self.grams
@@ -363,7 +381,7 @@ impl<I: Isa> Backend for Cpu<I> {
         };
         let penalty = self.setup.free.iter().filter(|_| with_penalty).map(|&mode| {
             let scales: Vec<f64> = self.scales.row(mode).iter().copied().map(f64::from).collect();
-            self.factors[mode].penalty(self.isa, &self.setup, mode, &scales, self.headroom)
+            self.factors[mode].penalty(self.isa, &self.setup, mode, self.own[mode], &scales, self.headroom)
         });
         self.measures.push(Measure { loss, penalty: penalty.sum() });
         Ok(())

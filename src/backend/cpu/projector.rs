@@ -7,8 +7,9 @@ use super::Cpu;
 use super::isa::Isa;
 use super::kronecker::Kronecker;
 use crate::Result;
+use crate::backend::krylov::HostKrylov;
 use crate::backend::rows::write_rows;
-use crate::backend::{Contraction, Projector, power_of_two};
+use crate::backend::{Contraction, Krylov, Projector, power_of_two};
 
 impl<I: Isa> Projector for Cpu<I> {
     fn set_factor(&mut self, mode: usize, factor: ArrayView2<f32>) -> Result<()> {
@@ -22,6 +23,11 @@ impl<I: Isa> Projector for Cpu<I> {
         Ok(self.unpadded(&self.factors[mode].cells, power_of_two(-self.headroom)))
     }
 
+    fn krylov(&mut self, mode: usize, columns: usize) -> Result<Box<dyn Krylov + '_>> {
+        let block = (self.factors[mode].cells.len() / self.width, self.setup.rank);
+        Ok(Box::new(HostKrylov::new(self, mode, block, columns)))
+    }
+
     fn adopt_sums(&mut self, mode: usize) -> Result<()> {
         const TASK_CELLS: usize = 1 << 15;
         let unit = power_of_two(self.headroom);
@@ -32,7 +38,7 @@ impl<I: Isa> Projector for Cpu<I> {
 
     fn contract(&mut self, mode: usize, projection: ArrayView2<f32>) -> Result<Contraction> {
         let factors =
-            self.others(mode).map(|other| (&*self.factors[other].cells, self.setup.ranks[other])).collect();
+            self.others(mode).map(|other| (&*self.factors[other].cells, self.setup.columns(other))).collect();
         let (layout, to_unit) = (&Self::layout_in(&self.layouts, mode)?.0, power_of_two(-self.headroom));
         Ok(Kronecker { layout, factors, width: self.width, to_unit, projection: projection.view() }.run())
     }

@@ -6,71 +6,12 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use pollster::block_on;
 
+use super::adapter::{ADAPTERS, claimed_subgroup_size, describe};
+use super::budget::ALLOCATOR_BLOCK_BYTES;
 use super::kernels::Params;
-use crate::backend::{DeviceInfo, DeviceKind};
-use crate::limits::machine_memory;
+use super::probe::subgroups_work;
+use crate::backend::DeviceInfo;
 use crate::{Error, Result};
-
-/// How a GPU is used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct GpuOptions {
-    /// The most bytes to keep on the device. Entries that do not fit are streamed.
-    pub memory: Option<u64>,
-    /// The most bytes in one storage binding, if less than the adapter allows.
-    pub binding: Option<u64>,
-    /// Use only WebGPU's default limits, and no subgroups, as on the plainest adapter.
-    pub baseline: bool,
-}
-
-static ADAPTERS: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(|| {
-    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-    descriptor.flags = wgpu::InstanceFlags::empty();
-    // A driver that overcommits would page, which is far slower than streaming.
-    descriptor.memory_budget_thresholds.for_resource_creation = Some(95);
-    let descriptor = descriptor.with_env();
-    let backends = descriptor.backends;
-    let mut adapters = block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
-    adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
-        wgpu::DeviceType::DiscreteGpu => 0,
-        wgpu::DeviceType::IntegratedGpu => 1,
-        wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => 2,
-        wgpu::DeviceType::Cpu => 3,
-    });
-    adapters
-});
-
-/// The adapters of this machine, the most promising first.
-pub fn adapters() -> Vec<DeviceInfo> {
-    ADAPTERS.iter().map(describe).collect()
-}
-
-fn describe(adapter: &wgpu::Adapter) -> DeviceInfo {
-    let info = adapter.get_info();
-    let is_software = info.device_type == wgpu::DeviceType::Cpu;
-    let subgroups =
-        subgroup_size(adapter).map_or("no subgroups".into(), |size| format!("subgroups of {size}"));
-    let binding = bytesize::ByteSize(adapter.limits().max_storage_buffer_binding_size);
-    let built_in = if info.device_type == wgpu::DeviceType::IntegratedGpu { " (integrated)" } else { "" };
-    let driver = [info.driver, info.driver_info].join(" ");
-    DeviceInfo {
-        name: info.name,
-        kind: if is_software { DeviceKind::SoftwareGpu } else { DeviceKind::Gpu },
-        details: format!(
-            "{:?}{built_in}, {}, {subgroups}, bindings of {binding}",
-            info.backend,
-            driver.trim()
-        ),
-    }
-}
-
-/// The fewest threads that a subgroup can have.
-fn subgroup_size(adapter: &wgpu::Adapter) -> Option<u32> {
-    let info = adapter.get_info();
-    // Metal reports the range of all cards that it ever ran on.
-    let is_apple_silicon = info.backend == wgpu::Backend::Metal && info.name.starts_with("Apple");
-    let size = if is_apple_silicon { 32 } else { info.subgroup_min_size };
-    adapter.features().contains(wgpu::Features::SUBGROUP).then_some(size)
-}
 
 /// A compiled kernel, and the layout of its storage bindings.
 #[derive(Clone, Debug)]
@@ -82,14 +23,15 @@ pub struct Pipeline {
 #[derive(Debug)]
 pub struct Context {
     pub info: DeviceInfo,
+    pub(super) adapter: &'static wgpu::Adapter,
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
     pub(super) params_layout: wgpu::BindGroupLayout,
-    pub(super) subgroup_size: Option<u32>,
-    /// About how many bytes a submission may read, to end well before a desktop's watchdog.
-    pub(super) work_limit: u64,
-    /// The budget where none is given.
-    pub memory: u64,
+    /// Set by the probe, as the device opens.
+    subgroup_size: OnceLock<usize>,
+    /// The sources of the kernels that have run.
+    #[cfg(test)]
+    pub(super) dispatched: Mutex<std::collections::HashSet<String>>,
     pipelines: Mutex<HashMap<String, Arc<OnceLock<Pipeline>>>>,
     failure: Arc<OnceLock<String>>,
 }
@@ -103,22 +45,41 @@ impl Context {
         if let Some(context) = open.get(&(adapter, baseline)).filter(|context| context.check().is_ok()) {
             return Ok(context.clone());
         }
-        let context = Arc::new(Self::open(adapter, baseline)?);
+        let context = Self::open(adapter, baseline)?;
         open.insert((adapter, baseline), context.clone());
         Ok(context)
     }
 
-    pub(super) fn open(adapter: usize, baseline: bool) -> Result<Self> {
+    pub(super) fn open(adapter: usize, baseline: bool) -> Result<Arc<Self>> {
         let adapter = ADAPTERS.get(adapter).ok_or_else(|| Error::device("there is no such adapter"))?;
-        let (info, subgroup_size) = (describe(adapter), subgroup_size(adapter).filter(|_| !baseline));
+        if let Some(size) = claimed_subgroup_size(adapter).filter(|_| !baseline) {
+            let context = Arc::new(Self::request(adapter, wgpu::Features::SUBGROUP, adapter.limits())?);
+            if subgroups_work(&context, size) {
+                context.subgroup_size.get_or_init(|| size);
+                return Ok(context);
+            }
+        }
+        // A failed probe may have lost its device, so the workgroup path gets a new one.
+        let limits = match baseline {
+            true => wgpu::Limits::defaults().or_worse_values_from(&adapter.limits()),
+            false => adapter.limits(),
+        };
+        Self::request(adapter, wgpu::Features::empty(), limits).map(Arc::new)
+    }
+
+    fn request(
+        adapter: &'static wgpu::Adapter,
+        required_features: wgpu::Features,
+        required_limits: wgpu::Limits,
+    ) -> Result<Self> {
+        let info = describe(adapter);
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: subgroup_size.map_or(wgpu::Features::empty(), |_| wgpu::Features::SUBGROUP),
-            required_limits: if baseline {
-                wgpu::Limits::defaults().or_worse_values_from(&adapter.limits())
-            } else {
-                adapter.limits()
+            required_features,
+            required_limits,
+            // A larger buffer then takes exactly its own size, so the budget counts what is really used.
+            memory_hints: wgpu::MemoryHints::Manual {
+                suballocated_device_memory_block_size: ALLOCATOR_BLOCK_BYTES..ALLOCATOR_BLOCK_BYTES,
             },
-            memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
         let (device, queue) = block_on(adapter.request_device(&descriptor)).map_err(|error| {
@@ -137,30 +98,54 @@ impl Context {
             has_dynamic_offset: true,
             min_binding_size: wgpu::BufferSize::new(size_of::<Params>() as u64),
         };
-        let is_discrete = adapter.get_info().device_type == wgpu::DeviceType::DiscreteGpu;
-        let is_integrated = adapter.get_info().device_type == wgpu::DeviceType::IntegratedGpu;
         Ok(Self {
             info,
-            params_layout: layout_of(&device, [params]),
+            adapter,
+            params_layout: layout_of(&device, [(0, params)]),
             device,
             queue,
-            subgroup_size,
-            work_limit: if is_discrete { 1 << 35 } else { 1 << 32 },
-            // These share the host's memory, and page where other drivers refuse a buffer.
-            memory: if is_integrated || adapter.get_info().backend == wgpu::Backend::Metal {
-                machine_memory() / 2
-            } else {
-                u64::MAX
-            },
+            subgroup_size: OnceLock::new(),
+            #[cfg(test)]
+            dispatched: Mutex::default(),
             pipelines: Mutex::default(),
             failure,
         })
+    }
+
+    /// The threads that a team can count on in a subgroup, if the device has any that work.
+    pub fn subgroup_size(&self) -> Option<usize> {
+        self.subgroup_size.get().copied()
+    }
+
+    /// Whether the device has subgroups that failed the probe.
+    pub fn claims_subgroups_in_vain(&self) -> bool {
+        self.subgroup_size().is_none() && claimed_subgroup_size(self.adapter).is_some()
+    }
+
+    /// Tells this card from the others of its machine, in any process that sees it.
+    pub fn identity(&self) -> String {
+        let info = self.adapter.get_info();
+        // Not every driver gives a bus address. Then like cards differ in their places in the list.
+        match info.device_pci_bus_id.as_str() {
+            "" => self.position().to_string(),
+            address => address.to_owned(),
+        }
+    }
+
+    /// The position of the adapter in the list.
+    pub fn position(&self) -> usize {
+        ADAPTERS.iter().position(|adapter| adapter == self.adapter).unwrap_or(0)
     }
 
     /// The most bytes that one binding can hold. Shaders index it with `u32`s.
     pub(super) fn binding_limit(&self) -> u64 {
         let limits = self.device.limits();
         limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31)
+    }
+
+    /// The most storage buffers that a kernel can bind.
+    pub(super) fn most_bindings(&self) -> usize {
+        self.device.limits().max_storage_buffers_per_shader_stage as usize
     }
 
     /// Fails if the device ever has.
@@ -199,30 +184,38 @@ impl Context {
         block_on(scope.pop()).is_none().then_some(buffer)
     }
 
-    /// Compiles a kernel, or finds it compiled. `writes` says which of its bindings it writes.
-    pub(super) fn pipeline(&self, source: String, writes: &[bool]) -> Result<Pipeline> {
-        let most = self.device.limits().max_storage_buffers_per_shader_stage;
-        if writes.len() > most as usize {
-            let cause = format!(
-                "factors this large need {} storage buffers at once, but {} has {most}",
-                writes.len(),
-                self.info.name
-            );
-            return Err(Error::too_large(cause).with_help("lower --rank, or pass --device cpu"));
-        }
-        // Compiling under the lock would hold up other threads' kernels.
-        let slot = self
-            .pipelines
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(source.clone())
-            .or_default()
-            .clone();
-        let pipeline = slot.get_or_init(|| self.compile(&source, writes)).clone();
-        self.check().map(|()| pipeline)
+    /// Compiles kernels side by side, and does `meanwhile` on this thread. A kernel's failure shows
+    /// when it is used.
+    pub(super) fn compiling<T>(&self, sources: Vec<String>, meanwhile: impl FnOnce() -> T) -> T {
+        // Not on rayon's threads, which are busy with the input and may be few.
+        std::thread::scope(|scope| {
+            for source in sources.into_iter().filter(|source| self.slot(source).get().is_none()) {
+                // Without a thread, the kernel is compiled when it is first used.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, move || self.pipeline(&source));
+            }
+            meanwhile()
+        })
     }
 
-    fn compile(&self, source: &str, writes: &[bool]) -> Pipeline {
+    /// Compiles a kernel, or finds it compiled.
+    pub(super) fn pipeline(&self, source: &str) -> Result<Pipeline> {
+        self.guarded(|| self.slot(source).get_or_init(|| self.compile(source)).clone())
+    }
+
+    /// Compiling under the lock itself would hold up other threads' kernels.
+    fn slot(&self, source: &str) -> Arc<OnceLock<Pipeline>> {
+        let mut pipelines = self.pipelines.lock().unwrap_or_else(PoisonError::into_inner);
+        pipelines.entry(source.to_owned()).or_default().clone()
+    }
+
+    /// The sources of the kernels that have been compiled.
+    #[cfg(test)]
+    pub(super) fn compiled(&self) -> std::collections::HashSet<String> {
+        let pipelines = self.pipelines.lock().unwrap();
+        pipelines.keys().filter(|source| pipelines[*source].get().is_some()).cloned().collect()
+    }
+
+    fn compile(&self, source: &str) -> Pipeline {
         let descriptor =
             wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
         let checks =
@@ -231,12 +224,7 @@ impl Context {
         // the host, or along a row. Bounds checks stay on. Loop bounding keeps a lane's arrays out
         // of registers, which made the sparse pass up to 7 times slower on an H100.
         let module = unsafe { self.device.create_shader_module_trusted(descriptor, checks) };
-        let storage = |&writes: &bool| wgpu::BindingType::Buffer {
-            ty: wgpu::BufferBindingType::Storage { read_only: !writes },
-            has_dynamic_offset: false,
-            min_binding_size: None,
-        };
-        let layout = layout_of(&self.device, writes.iter().map(storage));
+        let layout = layout_of(&self.device, source.lines().filter_map(storage_binding));
         let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: Some(&self.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
@@ -258,9 +246,21 @@ impl Context {
 
 const USE_THE_CPU: &str = "pass --device cpu to go on without it";
 
+/// The storage binding that a line of WGSL declares. wgpu can derive a layout too, but leaves out
+/// the bindings that a kernel's constants keep it from using.
+fn storage_binding(line: &str) -> Option<(u32, wgpu::BindingType)> {
+    let (number, declaration) = line.strip_prefix("@group(1) @binding(")?.split_once(')')?;
+    let storage = wgpu::BindingType::Buffer {
+        ty: wgpu::BufferBindingType::Storage { read_only: !declaration.contains("read_write") },
+        has_dynamic_offset: false,
+        min_binding_size: None,
+    };
+    Some((number.parse().ok()?, storage))
+}
+
 fn layout_of(
     device: &wgpu::Device,
-    types: impl IntoIterator<Item = wgpu::BindingType>,
+    bindings: impl IntoIterator<Item = (u32, wgpu::BindingType)>,
 ) -> wgpu::BindGroupLayout {
     let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
         binding,
@@ -268,6 +268,6 @@ fn layout_of(
         ty,
         count: None,
     };
-    let entries: Vec<_> = (0..).zip(types).map(entry).collect();
+    let entries: Vec<_> = bindings.into_iter().map(entry).collect();
     device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries })
 }

@@ -2,7 +2,28 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::backend::{DEAD, HEAVIEST_PENALTY, LONGEST_STRIDE, Precision, Rule, Setup, TINY, headroom};
+use super::inverse::PANEL_ROWS;
+use super::team::{Channel, Team, Teams, WORKGROUP};
+use crate::backend::least_squares::ridge;
+use crate::backend::{
+    DEAD, HEAVIEST_PENALTY, LONGEST_STRIDE, Pass, Precision, Rule, Setup, TINY, Task, headroom, power_of_two,
+};
+
+/// Mirrors `Window` in `shaders/common.wgsl`.
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct Window {
+    pub first: u32,
+    pub stride: u32,
+    pub vecs: u32,
+    padding: u32,
+}
+
+impl Window {
+    pub fn new(first: usize, stride: usize, vecs: usize) -> Self {
+        Self { first: first as u32, stride: stride as u32, vecs: vecs as u32, padding: 0 }
+    }
+}
 
 /// Mirrors `Params` in `shaders/common.wgsl`, which says what the fields mean.
 #[repr(C)]
@@ -11,6 +32,7 @@ pub struct Params {
     pub count: u32,
     pub first: u32,
     pub span: u32,
+    pub parts: u32,
     pub add: u32,
     pub mode: u32,
     pub segments: u32,
@@ -19,36 +41,48 @@ pub struct Params {
     pub l1: f32,
     pub l2: f32,
     pub smoothing: f32,
-    pub slab_width: u32,
     pub offsets: [u32; 8],
     pub columns: [u32; 8],
-    pub vecs: u32,
+    pub left: Window,
+    pub right: Window,
+    pub result: Window,
+    pub times: f32,
     pub padding: [u32; 3],
 }
 
 /// Stands for no row or slot.
 pub const NONE: u32 = u32::MAX;
 
+/// The bindings of a sparse pass before those of the factors that it gathers from.
+pub const OWN_BINDINGS: usize = 6;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kernel {
-    /// `sources` is the number of buffers that the gathers read: one, or one per other mode.
+    /// Gather g reads the buffer g modulo `sources`.
     SparsePass {
         with_loss: bool,
         from_mirror: bool,
-        is_slab: bool,
         sources: usize,
     },
     Fold,
     System,
+    Eliminate {
+        in_panel: bool,
+    },
+    SquareProduct,
     Update(Rule),
     Gram,
-    Total,
     Rescale,
     Normalize,
     Measure(Term),
-    Project,
+    Total,
+    Multiply,
     Cross,
+    Copy,
     Mark,
+    Probe {
+        lanes: usize,
+    },
 }
 
 /// Mirrors the constants in `shaders/measure.wgsl`.
@@ -60,31 +94,44 @@ pub enum Term {
     Penalty,
 }
 
-/// The threads that share a row.
-#[derive(Clone, Copy)]
-pub struct Team {
-    lanes: usize,
-    /// Teams in a workgroup.
-    pub per_workgroup: usize,
-    source: &'static str,
-}
-
 macro_rules! shader {
     ($($name:literal),+) => { concat!($(include_str!(concat!("../../../shaders/", $name, ".wgsl"))),+) };
 }
 
-/// What shapes the kernels of one run.
+/// The source of a kernel that is the same for every model, and so is compiled once.
+pub fn general_source(kernel: Kernel) -> Option<String> {
+    Some(match kernel {
+        Kernel::Total => shader!("common", "total").into(),
+        Kernel::Multiply => shader!("common", "multiply").into(),
+        Kernel::Cross => shader!("common", "cross").into(),
+        Kernel::Copy => shader!("common", "copy").into(),
+        Kernel::Mark => shader!("mark").into(),
+        Kernel::Probe { lanes } => format!(
+            "const LANES = {lanes}u;\nconst WORKGROUP = {WORKGROUP}u;\n{}",
+            shader!("common", "sum_subgroup", "vote", "probe")
+        ),
+        _ => return None,
+    })
+}
+
+/// What shapes the kernels of one model.
 #[derive(Clone)]
 pub struct Kernels {
     pub order: usize,
     pub setup: Setup,
-    pub subgroup_size: Option<u32>,
+    pub teams: Teams,
 }
 
 impl Kernels {
-    /// The `vec4`s in a padded row. Past the first, they come in whole 32-byte memory sectors.
+    pub fn new(order: usize, setup: &Setup, subgroup_size: Option<usize>, most_lanes: Option<usize>) -> Self {
+        // Past the first, a row's `vec4`s come in whole 32-byte memory sectors.
+        let vecs = if setup.rank <= 4 { 1 } else { setup.rank.div_ceil(8) * 2 };
+        Self { order, setup: setup.clone(), teams: Teams { vecs, subgroup_size, most_lanes } }
+    }
+
+    /// The `vec4`s in a padded row.
     pub fn vecs(&self) -> usize {
-        if self.setup.rank <= 4 { 1 } else { self.setup.rank.div_ceil(8) * 2 }
+        self.teams.vecs
     }
 
     pub fn width(&self) -> usize {
@@ -104,155 +151,166 @@ impl Kernels {
         self.vecs().div_ceil(self.tile_side())
     }
 
-    /// As wide as the row allows, since that reads it in the fewest memory transactions.
-    pub fn team(&self, lanes_talk: bool) -> Team {
-        const MOST_PER_LANE: usize = 8;
-        let (vecs, widest) = (self.vecs(), self.vecs().next_power_of_two());
-        let several = |lanes, source| Team { lanes, per_workgroup: 128 / lanes, source };
-        match self.subgroup_size.map(|size| widest.min(size as usize).min(32)) {
-            // Such as rank 320, which would leave a sixth of 32 lanes idle.
-            _ if !lanes_talk && vecs <= 128 && vecs.next_multiple_of(16) < vecs.next_multiple_of(32) => {
-                several(widest.min(16), shader!("team", "team_alone"))
+    pub fn is_kl(&self) -> bool {
+        self.setup.rule == Rule::Kl
+    }
+
+    pub fn pass_team(&self) -> Team {
+        if self.is_kl() { self.teams.kl() } else { self.teams.mttkrp() }
+    }
+
+    pub fn finds_loss(&self, pass: Pass) -> bool {
+        self.is_kl() && pass != Pass::Sums
+    }
+
+    pub fn reads_mirror(&self, pass: Pass) -> bool {
+        self.setup.precision == Precision::Mixed && pass != Pass::Exact
+    }
+
+    /// The kernel of a sparse pass that gathers from this many buffers.
+    pub fn pass(&self, pass: Pass, sources: usize) -> Kernel {
+        Kernel::SparsePass { with_loss: self.finds_loss(pass), from_mirror: self.reads_mirror(pass), sources }
+    }
+
+    /// Every kernel that a run can use, so that all can be compiled before it.
+    pub fn all(&self, sources: usize) -> Vec<Kernel> {
+        let mut all = vec![Kernel::Fold, Kernel::Total, Kernel::Mark];
+        for pass in [Pass::Sums, Pass::Measured, Pass::Exact] {
+            if !all.contains(&self.pass(pass, sources)) {
+                all.push(self.pass(pass, sources));
             }
-            _ if !lanes_talk => several(widest.min(32), shader!("team", "team_alone")),
-            Some(lanes) if lanes > 1 && vecs <= lanes * MOST_PER_LANE => {
-                several(lanes, shader!("team", "team_subgroup"))
-            }
-            _ if vecs <= 4 => several(1, shader!("team", "team_alone")),
-            _ => Team { lanes: widest.min(64), per_workgroup: 1, source: shader!("team", "team_workgroup") },
         }
+        match self.setup.task {
+            Task::Updates => all.extend(self.update_kernels()),
+            Task::Svd { .. } | Task::Tucker { .. } => {
+                all.extend([Kernel::Copy, Kernel::Multiply, Kernel::Cross])
+            }
+        }
+        all
+    }
+
+    fn update_kernels(&self) -> Vec<Kernel> {
+        use Kernel::*;
+        let rule = self.setup.rule;
+        let mut all = vec![Update(rule), Rescale, Normalize, Measure(Term::Model), Measure(Term::Penalty)];
+        match rule {
+            Rule::Kl => all.push(Measure(Term::Divergence)),
+            Rule::Multiplicative | Rule::Hals | Rule::LeastSquares => {
+                all.extend([System, Gram, Measure(Term::Inner)])
+            }
+        }
+        if rule == Rule::Hals && self.setup.extrapolates {
+            all.push(Update(Rule::Multiplicative));
+        }
+        if rule == Rule::LeastSquares {
+            all.extend([Eliminate { in_panel: true }, SquareProduct]);
+            all.extend((self.width() > PANEL_ROWS).then_some(Eliminate { in_panel: false }));
+        }
+        all
+    }
+
+    pub fn sources(&self, sources: usize) -> Vec<String> {
+        self.all(sources).into_iter().map(|kernel| self.source(kernel)).collect()
     }
 
     pub fn source(&self, kernel: Kernel) -> String {
         let Setup { rank, rule, precision, extrapolates, .. } = self.setup;
-        let team = |lanes_talk| {
-            let Team { lanes, source, .. } = self.team(lanes_talk);
-            format!("const LANES = {lanes}u;\n{source}")
-        };
         let side = format!("const SIDE = {}u;\n", self.tile_side());
         let update = format!("const EXTRAPOLATES = {extrapolates};\n{}", shader!("update"));
+        let inverse = format!("const RIDGE = {:e}f;\n{}", ridge(rank) as f32, shader!("inverse"));
+        let least_squares = |rule| format!("const LEAST_SQUARES = {};\n", rule == Rule::LeastSquares);
         let body = match kernel {
-            Kernel::SparsePass { with_loss, from_mirror, is_slab, sources } => {
-                let (team, gathers) = (team(rule == Rule::Kl), gathers(from_mirror, sources));
-                format!(
-                    "const WITH_LOSS = {with_loss};\nconst SLAB = {is_slab};\n{team}{gathers}{}",
-                    shader!("sparse_pass")
-                )
+            Kernel::SparsePass { with_loss, from_mirror, sources } => {
+                self.sparse_pass(with_loss) + &gathers(from_mirror, sources)
             }
-            Kernel::Update(Rule::Kl) => update + shader!("penalties", "update_kl"),
-            Kernel::Update(Rule::Hals) => update + &team(true) + shader!("update_hals"),
-            Kernel::Update(rule) => format!(
-                "const LEAST_SQUARES = {};\n{side}{update}{}",
-                rule == Rule::LeastSquares,
-                shader!("update_product")
-            ),
             Kernel::Fold => shader!("fold").into(),
-            Kernel::System => shader!("penalties", "system").into(),
+            Kernel::System => least_squares(rule) + shader!("penalties", "system"),
+            Kernel::Eliminate { in_panel } => {
+                format!("const IN_PANEL = {in_panel};\n{inverse}{}", shader!("eliminate"))
+            }
+            Kernel::SquareProduct => inverse + shader!("square_product"),
+            Kernel::Update(Rule::Kl) => update + shader!("penalties", "update_kl"),
+            Kernel::Update(Rule::Hals) => update + &self.hals(),
+            Kernel::Update(rule @ (Rule::Multiplicative | Rule::LeastSquares)) => {
+                least_squares(rule) + &side + &update + shader!("update_product")
+            }
             Kernel::Gram => side + shader!("gram"),
-            // The same in every run, so it is compiled once.
-            Kernel::Total => return common(2, 1, 1, Rule::Kl) + shader!("total"),
             Kernel::Rescale => shader!("penalties", "rescale").into(),
             Kernel::Normalize => {
                 format!("const MIRRORED = {};\n{}", precision == Precision::Mixed, shader!("normalize"))
             }
             Kernel::Measure(term) => format!("const TERM = {}u;\n{}", term as u32, shader!("measure")),
-            Kernel::Project => shader!("project").into(),
-            Kernel::Cross => shader!("cross").into(),
-            Kernel::Mark => return shader!("mark").into(),
+            Kernel::Total
+            | Kernel::Multiply
+            | Kernel::Cross
+            | Kernel::Copy
+            | Kernel::Mark
+            | Kernel::Probe { .. } => return general_source(kernel).unwrap_or_default(),
         };
-        common(self.order, rank, self.vecs(), rule) + &body
+        self.model() + &body
+    }
+
+    fn model(&self) -> String {
+        let (order, rank, vecs, kl) = (self.order, self.setup.rank, self.vecs(), self.is_kl());
+        let headroom = headroom(order);
+        // The least normal f16.
+        let offset = if self.setup.rule == Rule::LeastSquares { 0.0 } else { power_of_two(-14) };
+        format!(
+            "const ORDER = {order}u;\nconst RANK = {rank}u;\nconst VECS = {vecs}u;\n\
+             const HEADROOM = {headroom}u;\nconst KL = {kl};\nconst TINY = {TINY:e}f;\n\
+             const DEAD = {DEAD:e}f;\nconst HEAVIEST_PENALTY = {HEAVIEST_PENALTY:e}f;\n\
+             const LONGEST_STRIDE = {LONGEST_STRIDE:e}f;\nconst MIRROR_OFFSET = {offset:e}f;\n{}",
+            shader!("common", "model")
+        )
+    }
+
+    fn sparse_pass(&self, with_loss: bool) -> String {
+        let team = self.pass_team();
+        let sums = match team.channel {
+            Channel::None => shader!("sum_alone"),
+            Channel::Subgroup => shader!("sum_subgroup"),
+            Channel::Workgroup => shader!("sum_workgroup"),
+        };
+        let is_slab = matches!(self.setup.task, Task::Tucker { .. });
+        format!(
+            "const WITH_LOSS = {with_loss};\nconst SLAB = {is_slab};\nconst BATCH = {}u;\n{}{sums}{}",
+            team.batch,
+            team_source(team),
+            shader!("sparse_pass")
+        )
+    }
+
+    fn hals(&self) -> String {
+        let team = self.teams.hals();
+        team_source(team)
+            + match team.channel {
+                Channel::Subgroup => shader!("hals", "vote", "update_hals_subgroup"),
+                Channel::None | Channel::Workgroup => shader!("hals", "update_hals_workgroup"),
+            }
     }
 }
 
-fn common(order: usize, rank: usize, vecs: usize, rule: Rule) -> String {
-    let (headroom, kl) = (headroom(order), rule == Rule::Kl);
-    format!(
-        "const ORDER = {order}u;\nconst RANK = {rank}u;\nconst VECS = {vecs}u;\nconst HEADROOM = {headroom}u;\n\
-         const KL = {kl};\nconst TINY = {TINY:e}f;\nconst DEAD = {DEAD:e}f;\n\
-         const HEAVIEST_PENALTY = {HEAVIEST_PENALTY:e}f;\nconst LONGEST_STRIDE = {LONGEST_STRIDE:e}f;\n{}",
-        shader!("common")
-    )
+fn team_source(Team { lanes, per_workgroup, .. }: Team) -> String {
+    format!("const LANES = {lanes}u;\nconst WORKGROUP = {}u;\n{}", lanes * per_workgroup, shader!("team"))
 }
 
 /// The bindings of the gathered factors, and the function that reads them.
 fn gathers(from_mirror: bool, sources: usize) -> String {
     let (stored, unpacked) = match from_mirror {
-        true => ("vec2u", "vec4f(unpack2x16float(cells.x), unpack2x16float(cells.y))"),
+        true => ("vec2u", "vec4f(unpack2x16float(cells.x), unpack2x16float(cells.y)) - MIRROR_OFFSET"),
         false => ("vec4f", "cells"),
     };
     let mut source = format!("fn unpack(cells: {stored}) -> vec4f {{ return {unpacked}; }}\n");
     let mut choices = String::new();
     for at in 0..sources {
-        source +=
-            &format!("@group(1) @binding({}) var<storage, read> source{at}: array<{stored}>;\n", 6 + at);
+        let binding = OWN_BINDINGS + at;
+        source += &format!("@group(1) @binding({binding}) var<storage, read> source{at}: array<{stored}>;\n");
         if at > 0 {
-            choices += &format!("    if gather == {at}u {{ return unpack(source{at}[at]); }}\n");
+            choices += &format!("    if gather % {sources}u == {at}u {{ return unpack(source{at}[at]); }}\n");
         }
     }
     source
         + &format!(
             "fn gathered(gather: u32, at: u32) -> vec4f {{\n{choices}    return unpack(source0[at]);\n}}\n"
         )
-}
-
-#[cfg(test)]
-mod tests {
-    use naga::back::{hlsl, msl, spv};
-    use naga::valid::{Capabilities, ValidationFlags, Validator};
-
-    use super::*;
-
-    fn translate(source: &str, has_subgroups: bool) {
-        let module = naga::front::wgsl::parse_str(source)
-            .unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
-        let capabilities = Capabilities::SUBGROUP;
-        let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module).unwrap();
-        let options = spv::Options { lang_version: (1, 3), ..Default::default() };
-        assert!(!spv::write_vec(&module, &info, &options, None).unwrap().is_empty());
-        let options = msl::Options { lang_version: (2, 4), ..Default::default() };
-        assert!(
-            msl::write_string(&module, &info, &options, &Default::default())
-                .unwrap()
-                .0
-                .contains("kernel void")
-        );
-        // DX12 has subgroups only with the newer compiler.
-        let shader_model = if has_subgroups { hlsl::ShaderModel::V6_0 } else { hlsl::ShaderModel::V5_1 };
-        let (mut text, options) = (String::new(), hlsl::Options { shader_model, ..Default::default() });
-        hlsl::Writer::new(&mut text, &options, &Default::default()).write(&module, &info, None).unwrap();
-        assert!(text.contains("numthreads"));
-    }
-
-    #[test]
-    fn every_kernel_translates_for_vulkan_metal_and_dx12() {
-        use Kernel::*;
-        let rules = [Rule::Kl, Rule::Multiplicative, Rule::Hals, Rule::LeastSquares];
-        for (rule, is_plain) in rules.into_iter().flat_map(|rule| [(rule, false), (rule, true)]) {
-            for (order, rank, subgroup_size) in
-                [(2, 1, None), (3, 50, Some(32)), (4, 300, None), (8, 1024, Some(64))]
-            {
-                let setup = Setup {
-                    precision: if is_plain { Precision::F32 } else { Precision::Mixed },
-                    extrapolates: !is_plain,
-                    ..Setup::plain(rule, order, rank)
-                };
-                let kernels = Kernels { order, setup, subgroup_size };
-                let passes = [(false, 1), (true, order - 1)].map(|(both, sources)| SparsePass {
-                    with_loss: both && !is_plain,
-                    from_mirror: both && !is_plain,
-                    is_slab: both == is_plain && rule == Rule::LeastSquares,
-                    sources,
-                });
-                let measures = [Term::Divergence, Term::Model, Term::Inner, Term::Penalty].map(Measure);
-                for kernel in
-                    [Fold, System, Update(rule), Gram, Total, Rescale, Normalize, Project, Cross, Mark]
-                        .into_iter()
-                        .chain(passes)
-                        .chain(measures)
-                {
-                    translate(&kernels.source(kernel), subgroup_size.is_some());
-                }
-            }
-        }
-    }
 }

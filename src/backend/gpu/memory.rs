@@ -8,6 +8,9 @@ use wgpu::BufferUsages;
 use super::context::Context;
 use crate::{Error, Result};
 
+/// The most bytes in one transfer.
+pub const MOST_TRANSFER_BYTES: u64 = 16 << 20;
+
 /// A range of a buffer's bytes.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Region {
@@ -30,7 +33,7 @@ impl Region {
 }
 
 pub struct Memory<'a> {
-    context: &'a Context,
+    pub context: &'a Context,
     pub budget: u64,
     pub used: u64,
     /// The most bytes in one buffer.
@@ -43,10 +46,10 @@ pub struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(context: &'a Context, budget: Option<u64>, binding: Option<u64>) -> Self {
+    pub fn new(context: &'a Context, budget: u64, binding: Option<u64>) -> Self {
         Self {
             context,
-            budget: budget.unwrap_or(context.memory),
+            budget,
             used: 0,
             binding: context.binding_limit().min(binding.unwrap_or(u64::MAX)),
             refused: None,
@@ -59,9 +62,22 @@ impl<'a> Memory<'a> {
         self.budget.saturating_sub(self.used)
     }
 
+    /// The most bytes in one transfer. Staging buffers may lie on the card too, so they must fit the
+    /// reserve that the budget leaves.
+    pub fn transfer_bytes(&self) -> u64 {
+        1 << (self.budget / 32).clamp(256 << 10, MOST_TRANSFER_BYTES).ilog2()
+    }
+
+    /// The size of a working buffer through which a large matrix goes in pieces. It depends on the
+    /// budget, so where the pieces end must change no bit of a result.
+    pub fn scratch_bytes(&self) -> u64 {
+        (self.left() / 4).min(self.binding).min(256 << 20)
+    }
+
     /// A zeroed storage buffer. An empty one still fills a binding that a kernel does not use.
     pub fn allocate(&mut self, bytes: u64) -> Result<Region> {
         let bytes = bytes.max(1).next_multiple_of(16);
+        self.ensure_left(bytes)?;
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let buffer = self.context.buffer(bytes, usage);
         #[cfg(test)]
@@ -85,11 +101,11 @@ impl<'a> Memory<'a> {
         if bytes > self.left() {
             let (needed, budget) = (ByteSize(self.used + bytes), ByteSize(self.budget));
             let cause = format!(
-                "the factors and working buffers need at least {needed} on the GPU, but it may use {budget}"
+                "the factors and working buffers need at least {needed} of memory on {}, but may use {budget}",
+                self.context.info.name
             );
-            return Err(
-                Error::too_large(cause).with_help("raise --gpu-memory, lower --rank, or pass --device cpu")
-            );
+            let help = "lower --rank, pass --device cpu, or allow more with --gpu-memory";
+            return Err(Error::too_large(cause).with_help(help));
         }
         Ok(())
     }

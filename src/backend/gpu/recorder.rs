@@ -1,42 +1,27 @@
-//! Records dispatches and transfers, and submits them in short batches.
+//! Records dispatches and copies, and submits them in short batches.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, mpsc};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
 
 use wgpu::BufferUsages;
 
 use super::context::{Context, Pipeline};
-use super::kernels::{Kernel, Kernels, Params};
-use super::memory::Region;
+use super::kernels::{Kernel, Kernels, Params, general_source};
+use super::memory::{Memory, Region};
+use super::pace::{LEAST_WORK, Pace};
+use super::transfer::Transfers;
 use crate::Result;
 
 /// The alignment of a uniform's offset that every adapter accepts.
 const PARAMS_STRIDE: usize = 256;
 const MOST_DISPATCHES: usize = 1024;
 const MOST_WORKGROUPS_ACROSS: usize = 65_535;
-/// The host fills one staging buffer while the device copies from another.
-const STAGING_BUFFERS: usize = 3;
-/// The most bytes in one transfer.
-pub const TRANSFER_BYTES: u64 = 16 << 20;
-
-#[derive(Clone, Copy)]
-pub enum Access<'a> {
-    Read(&'a Region),
-    Write(&'a Region),
-}
-
-/// A host-visible buffer that is mapped once its submission has run.
-pub struct Pending {
-    buffer: wgpu::Buffer,
-    submission: Option<wgpu::SubmissionIndex>,
-    mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
-    /// How many marks must have run by then.
-    marks: u32,
-}
 
 pub struct Recorder {
     pub context: Arc<Context>,
-    pub kernels: Kernels,
+    /// `None` for work that needs only the general kernels.
+    kernels: Option<Kernels>,
     pipelines: HashMap<Kernel, Pipeline>,
     bind_groups: HashMap<(Kernel, Vec<Region>), wgpu::BindGroup>,
     pass: Option<wgpu::ComputePass<'static>>,
@@ -47,16 +32,18 @@ pub struct Recorder {
     params_group: wgpu::BindGroup,
     /// The bytes that the recorded dispatches will read.
     work: u64,
+    pub(super) pace: Pace,
     /// The device's count of marks, and the host's.
-    finished: Region,
-    submitted: u32,
+    pub(super) finished: Region,
+    pub(super) marks: u32,
     /// Whether the last dispatch was a mark.
     is_marked: bool,
-    staging: VecDeque<Pending>,
+    pub(super) transfers: Transfers,
 }
 
 impl Recorder {
-    pub fn new(context: Arc<Context>, kernels: Kernels) -> Result<Self> {
+    pub fn new(context: Arc<Context>, kernels: Option<Kernels>, memory: &Memory) -> Result<Self> {
+        // Marks may follow the last dispatch that is counted.
         let params_bytes = ((MOST_DISPATCHES + 4) * PARAMS_STRIDE) as u64;
         let params_buffer = buffer(&context, params_bytes, BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
         let binding = wgpu::BufferBinding {
@@ -70,6 +57,7 @@ impl Recorder {
                 buffer: buffer(&context, 4, BufferUsages::STORAGE | BufferUsages::COPY_SRC)?,
                 bytes: 0..4,
             },
+            pace: Pace::starting_at(LEAST_WORK),
             context,
             kernels,
             pipelines: HashMap::new(),
@@ -79,16 +67,27 @@ impl Recorder {
             params: Vec::new(),
             params_buffer,
             work: 0,
-            submitted: 0,
+            marks: 0,
             is_marked: false,
-            staging: VecDeque::new(),
+            transfers: Transfers::new(memory.transfer_bytes()),
         })
+    }
+
+    /// The most bytes that the next dispatch may read. It depends on timing, so where a dispatch
+    /// ends must change no bit of a result.
+    pub fn work_limit(&self) -> u64 {
+        self.pace.limit
     }
 
     /// Makes room for dispatches that read this many bytes, so that no submission runs long.
     pub fn expect_work(&mut self, bytes: u64) -> Result<()> {
-        if self.work + bytes > self.context.work_limit {
+        let (recorded, began) = (self.work, Instant::now());
+        if recorded > 0 && recorded + bytes > self.pace.limit {
             self.submit()?;
+            if self.pace.wants_to_time(recorded) {
+                self.context.wait(None)?;
+                self.pace.observe(recorded, began.elapsed());
+            }
         }
         self.work += bytes;
         Ok(())
@@ -97,7 +96,7 @@ impl Recorder {
     pub fn dispatch(
         &mut self,
         kernel: Kernel,
-        bindings: &[Access],
+        bindings: &[&Region],
         params: Params,
         workgroups: usize,
     ) -> Result<()> {
@@ -110,18 +109,24 @@ impl Recorder {
     fn record(
         &mut self,
         kernel: Kernel,
-        bindings: &[Access],
+        bindings: &[&Region],
         params: Params,
         workgroups: usize,
     ) -> Result<()> {
         if !self.pipelines.contains_key(&kernel) {
-            let writes: Vec<bool> =
-                bindings.iter().map(|access| matches!(access, Access::Write(_))).collect();
-            self.pipelines.insert(kernel, self.context.pipeline(self.kernels.source(kernel), &writes)?);
+            let source = match &self.kernels {
+                Some(kernels) => kernels.source(kernel),
+                None => {
+                    general_source(kernel).ok_or_else(|| self.context.failed("a kernel needs a model"))?
+                }
+            };
+            self.pipelines.insert(kernel, self.context.pipeline(&source)?);
+            #[cfg(test)]
+            self.context.dispatched.lock().unwrap().insert(source);
         }
         let Pipeline { pipeline, layout } = &self.pipelines[&kernel];
-        let regions = bindings.iter().map(|&(Access::Read(region) | Access::Write(region))| region.clone());
-        let group = self.bind_groups.entry((kernel, regions.collect())).or_insert_with_key(|(_, regions)| {
+        let regions = bindings.iter().map(|&region| region.clone()).collect();
+        let group = self.bind_groups.entry((kernel, regions)).or_insert_with_key(|(_, regions)| {
             let bindings = regions.iter().map(|region| wgpu::BufferBinding {
                 buffer: &region.buffer,
                 offset: region.bytes.start,
@@ -173,9 +178,9 @@ impl Recorder {
         );
     }
 
-    fn mark(&mut self) -> Result<()> {
-        self.submitted = self.submitted.wrapping_add(1);
-        self.record(Kernel::Mark, &[Access::Write(&self.finished.clone())], Params::default(), 1)
+    pub(super) fn mark(&mut self) -> Result<()> {
+        self.marks = self.marks.wrapping_add(1);
+        self.record(Kernel::Mark, &[&self.finished.clone()], Params::default(), 1)
     }
 
     pub fn submit(&mut self) -> Result<()> {
@@ -186,135 +191,19 @@ impl Recorder {
         Ok(())
     }
 
-    fn send(&mut self) -> Result<wgpu::SubmissionIndex> {
+    /// Submits what is recorded, which must hold a mark.
+    pub(super) fn send(&mut self) -> Result<wgpu::SubmissionIndex> {
         (self.pass, self.work) = (None, 0);
         let (context, encoder, params) =
             (&self.context, self.encoder.take(), std::mem::take(&mut self.params));
-        context
+        let submission = context
             .guarded(|| {
                 context.queue.write_buffer(&self.params_buffer, 0, &params);
                 context.queue.submit(encoder.map(wgpu::CommandEncoder::finish))
             })?
-            .ok_or_else(|| context.failed("it took no more work"))
-    }
-
-    fn map_after(
-        &self,
-        buffer: wgpu::Buffer,
-        mode: wgpu::MapMode,
-        submission: Option<wgpu::SubmissionIndex>,
-    ) -> Pending {
-        let (sender, mapped) = mpsc::channel();
-        buffer.map_async(mode, .., move |result| drop(sender.send(result)));
-        Pending { buffer, submission, mapped, marks: self.submitted }
-    }
-
-    fn wait(&self, pending: &Pending) -> Result<()> {
-        let context = &self.context;
-        loop {
-            context.wait(pending.submission.clone())?;
-            // Another thread's poll may be the one that runs the callback.
-            match pending.mapped.recv_timeout(std::time::Duration::from_millis(1)) {
-                Ok(result) => return result.map_err(|error| context.failed(error)),
-                Err(mpsc::RecvTimeoutError::Timeout) => {}
-                Err(error) => return Err(context.failed(error)),
-            }
-        }
-    }
-
-    /// Writes `parts` one after another, once what is recorded so far has run. The host copies
-    /// into a staging buffer while the device is still at work.
-    pub fn upload(&mut self, to: &Region, parts: &[&[u8]]) -> Result<()> {
-        let total: u64 = parts.iter().map(|part| part.len() as u64).sum();
-        let mut parts: VecDeque<&[u8]> = parts.iter().copied().collect();
-        for offset in (0..total).step_by(TRANSFER_BYTES as usize) {
-            let len = TRANSFER_BYTES.min(total - offset);
-            let staging = self.staging_buffer(len)?;
-            let mut view = staging.get_mapped_range_mut(..len).map_err(|error| self.context.failed(error))?;
-            let mut filled = 0;
-            while let Some(part) = parts.pop_front() {
-                let (now, later) = part.split_at(part.len().min(len as usize - filled));
-                view.slice(filled..filled + now.len()).copy_from_slice(now);
-                filled += now.len();
-                if !later.is_empty() {
-                    parts.push_front(later);
-                    break;
-                }
-            }
-            drop(view);
-            staging.unmap();
-            self.copy(&Region { buffer: staging.clone(), bytes: 0..len }, &to.part(offset..offset + len));
-            self.mark()?;
-            let submission = self.send()?;
-            self.staging.push_back(self.map_after(staging, wgpu::MapMode::Write, Some(submission)));
-        }
-        Ok(())
-    }
-
-    /// A mapped buffer of at least `len` bytes: the oldest of the ring, if it is large enough.
-    fn staging_buffer(&mut self, len: u64) -> Result<wgpu::Buffer> {
-        if self.staging.len() == STAGING_BUFFERS
-            && let Some(oldest) = self.staging.pop_front()
-        {
-            self.wait(&oldest)?;
-            if oldest.buffer.size() >= len {
-                return Ok(oldest.buffer);
-            }
-        }
-        let buffer =
-            buffer(&self.context, len.next_power_of_two(), BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC)?;
-        let pending = self.map_after(
-            buffer,
-            wgpu::MapMode::Write,
-            self.staging.front().and_then(|oldest| oldest.submission.clone()),
-        );
-        self.wait(&pending).map(|()| pending.buffer)
-    }
-
-    /// Submits what is recorded, and starts to read `from` back, into `reused` if it is given.
-    pub fn start_download(&mut self, from: &Region, reused: Option<wgpu::Buffer>) -> Result<Pending> {
-        const MARK_BYTES: u64 = 16;
-        let len = MARK_BYTES + from.len();
-        let buffer = match reused.filter(|buffer| buffer.size() == len) {
-            Some(buffer) => buffer,
-            None => buffer(&self.context, len, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?,
-        };
-        let to = Region { buffer: buffer.clone(), bytes: 0..len };
-        self.mark()?;
-        self.copy(from, &to);
-        self.copy(&self.finished.clone(), &to.part(from.len()..len));
-        let submission = self.send()?;
-        Ok(self.map_after(buffer, wgpu::MapMode::Read, Some(submission)))
-    }
-
-    /// Waits for a download, and checks that every submission before it really ran. Gives the
-    /// buffer back for reuse.
-    pub fn finish_download(&self, pending: Pending, read: impl FnOnce(&[f32])) -> Result<wgpu::Buffer> {
-        self.wait(&pending)?;
-        let view = pending.buffer.get_mapped_range(..).map_err(|error| self.context.failed(error))?;
-        let words: &[f32] = bytemuck::try_cast_slice(&view).map_err(|error| self.context.failed(error))?;
-        let (data, mark) = words.split_at(words.len() - 4);
-        if mark[0].to_bits() != pending.marks {
-            return Err(self
-                .context
-                .failed("it dropped some of its work, perhaps at a watchdog's time limit"));
-        }
-        read(data);
-        drop(view);
-        pending.buffer.unmap();
-        Ok(pending.buffer)
-    }
-
-    /// Waits for everything recorded so far.
-    pub fn finish(&mut self) -> Result<()> {
-        let pending = self.start_download(&self.finished.clone(), None)?;
-        self.finish_download(pending, |_| ()).map(drop)
-    }
-
-    /// Counts a submission that the device never sees, as when a watchdog drops one.
-    #[cfg(test)]
-    pub fn lose_a_submission(&mut self) {
-        self.submitted += 1;
+            .ok_or_else(|| context.failed("it took no more work"))?;
+        self.transfers.were_sent(&submission);
+        Ok(submission)
     }
 }
 
@@ -325,7 +214,7 @@ impl Drop for Recorder {
     }
 }
 
-fn buffer(context: &Context, size: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
+pub(super) fn buffer(context: &Context, size: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
     context.buffer(size, usage).ok_or_else(|| context.failed("it is out of memory"))
 }
 

@@ -22,9 +22,15 @@ pub struct Tile {
 }
 
 /// `most_slots` bounds the spare slots of a tile, at the price of longer segments.
-pub fn tiles(layout: &Layout, block_rows: Option<usize>, most_slots: usize) -> Result<Vec<Tile>> {
+pub fn tiles(
+    layout: &Layout,
+    block_rows: Option<usize>,
+    segment_entries: Option<usize>,
+    most_slots: usize,
+) -> Result<Vec<Tile>> {
     // A small tensor needs short segments to fill the device.
-    let shortest = if layout.vectors.len() / layout.order < 1 << 19 { 16 } else { 64 };
+    let usual = if layout.vectors.len() / layout.order < 1 << 19 { 64 } else { 256 };
+    let shortest = segment_entries.unwrap_or(usual).div_ceil(QUAD).clamp(1, 1 << 12);
     let schedule = |rows: &[(u32, Range<usize>)]| {
         let slots = |quads: usize| {
             rows.iter()
@@ -65,7 +71,9 @@ impl Group {
         }
         if self.filled == QUAD {
             self.vectors.resize((quads + 1) * order, [0; QUAD]);
-            self.rows.last_mut().into_iter().for_each(|last| last.1.end += 1);
+            if let Some((_, quads)) = self.rows.last_mut() {
+                quads.end += 1;
+            }
             self.filled = 0;
         }
         let first = self.vectors.len() - order;
@@ -93,15 +101,25 @@ fn group_by_blocks(layout: &Layout, block_rows: u32) -> BTreeMap<[usize; MAX_ORD
     groups
 }
 
-/// The steps that add up the long rows' slots, level by level, as `shaders/fold.wgsl` reads them.
-pub fn fold_levels(schedule: &Schedule) -> Vec<Vec<[u32; 4]>> {
-    let mut levels: Vec<Vec<[u32; 4]>> = Vec::new();
+/// One step of adding up a long row's slots.
+pub struct Fold {
+    pub row: u32,
+    /// As `shaders/fold.wgsl` reads it.
+    pub for_shader: [u32; 4],
+}
+
+/// The steps for all long rows, level by level.
+pub fn fold_levels(schedule: &Schedule) -> Vec<Vec<Fold>> {
+    let mut levels: Vec<Vec<Fold>> = Vec::new();
     for (row, slots) in &schedule.long_rows {
         let (mut count, mut stride) = (slots.len() as u32, 1);
         for level in 0.. {
             levels.resize_with(levels.len().max(level + 1), Vec::new);
             let target = if count <= FAN_IN { *row } else { NONE };
-            let fold = |first: u32| [slots.start + first * stride, FAN_IN.min(count - first), stride, target];
+            let fold = |first: u32| Fold {
+                row: *row,
+                for_shader: [slots.start + first * stride, FAN_IN.min(count - first), stride, target],
+            };
             levels[level].extend((0..count).step_by(FAN_IN as usize).map(fold));
             if count <= FAN_IN {
                 break;

@@ -6,8 +6,9 @@ use polyad::eval::{Method, Pseudo, PseudoResult, Spread};
 use serde_json::json;
 
 use crate::cli::console::{Console, style};
+use crate::cli::device_args::DeviceArgs;
 use crate::cli::print;
-use crate::cli::shared::{DeviceArgs, Input, Size, merged};
+use crate::cli::shared::{Input, Size, merged};
 
 /// Pseudo-disambiguation of verb × subject × object triples, with cross-validation
 ///
@@ -30,7 +31,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        let (tensor, device) = self.input.read_and_open(&self.device, console)?;
+        let (tensor, device) = self.input.read_and_open(|| self.device.open(console), None, console)?;
         let (triples, bar) = (tensor.cut(&self.cuts)?, console.busy("preparing"));
         bar.set_style(style("{bar:30} fit {pos} of {len}: {msg}  {elapsed}"));
         let report = self.pseudo.run(&triples, &device, |done, all, method| {

@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use super::{GAIN_LIMIT, KERNEL_LIMIT, Subject, Verdict, row_error, row_sizes};
 use crate::Result;
-use crate::backend::{Pass, Projector, Reference};
+use crate::backend::{Columns, Krylov, Pass, Projector, Reference, Task};
 use crate::model::Kind;
 use crate::solve::job::Job;
 use crate::solve::tucker::Tucker;
@@ -33,6 +33,14 @@ pub(super) fn verify(job: &Job, projector: &mut dyn Projector) -> Result<Verdict
             );
         }
     }
+    if let Task::Svd { mode, columns: columns @ 1.. } = job.setup.task {
+        let found = basis_products(job, &mut *projector.krylov(mode, columns)?, mode)?;
+        let expected = basis_products(job, &mut *reference.krylov(mode, columns)?, mode)?;
+        for ((kernel, found), (_, expected)) in found.iter().zip(&expected) {
+            let error = row_error(found, expected, &row_sizes(expected));
+            verdict.add(Subject::Kernel, (*kernel).into(), error, KERNEL_LIMIT);
+        }
+    }
     let fit = |projector: &mut dyn Projector| reduce::fit(job, projector, 0, &mut |_, _| Ok(()));
     let (model, expected) = (fit(projector)?, fit(&mut reference)?);
     let error = (model.training().gain / expected.training().gain - 1.0).abs();
@@ -52,6 +60,29 @@ pub(super) fn verify(job: &Job, projector: &mut dyn Projector) -> Result<Verdict
         verdict.add(Subject::Fit, "singular values".into(), errors.fold(0.0, f32::max).into(), GAIN_LIMIT);
     }
     Ok(verdict)
+}
+
+/// The dense products of the Lanczos method, on two blocks of positive cells, so that no terms cancel.
+fn basis_products(
+    job: &Job,
+    vectors: &mut dyn Krylov,
+    mode: usize,
+) -> Result<[(&'static str, Array2<f32>); 3]> {
+    let block = job.setup.rank;
+    for at in 0..2 {
+        let start = start::random(job.problem, &job.setup, job.options.seed.wrapping_add(at as u64));
+        vectors.set_block(start.factors[mode].view())?;
+        vectors.copy_block(Columns::Basis(at * block..(at + 1) * block))?;
+    }
+    let overlaps = vectors.overlaps(Columns::Basis(0..2 * block), Columns::Block)?;
+    let small = Array2::from_shape_fn(overlaps.dim(), |(row, column)| (1 + row * (column + 2) % 7) as f64);
+    vectors.subtract_from_block(0..2 * block, &-&small)?;
+    vectors.rotate(Columns::Basis(0..2 * block), &small)?;
+    Ok([
+        ("overlaps with the basis", overlaps.mapv(|cell| cell as f32)),
+        ("product with the basis", vectors.block()?),
+        ("rotation of the basis", vectors.basis(2 * block)?),
+    ])
 }
 
 /// The results of the kernels that refit a mode, from a random start without signs.

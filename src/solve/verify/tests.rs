@@ -102,7 +102,7 @@ fn planted_faults_are_caught_by_the_right_check() {
                 verify(
                     job,
                     &mut Faulty {
-                        sound: job.backend()?,
+                        sound: job.backend()?.0,
                         fault,
                         other_start: job.start(1),
                         loads: 0,

@@ -1,30 +1,36 @@
-//! The small system of alternating least squares, solved in `f64`.
+//! The small system of alternating least squares, solved on the host in `f64`.
 
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Mat, Side};
 use ndarray::Array2;
 
-/// H comes from `f32` sums, so directions weaker than this are rounding noise.
-const NOISE: f64 = 1e-6;
+/// H comes from `f32` sums, so directions weaker than this fraction of the ridge are rounding noise.
+const NOISE: f64 = 0.1;
 
+/// What is added to H's diagonal: a penalty on the squared weights, which shrinks a sound weight by
+/// this fraction.
+///
 /// On sparse data, pairs of components tend to grow without bound while they cancel each other,
-/// until rounding ruins the model. This much on H's diagonal, a penalty on the squared weights,
-/// keeps them where the sums can still tell them apart. It shrinks a sound weight by this share.
-const RIDGE: f64 = 1e-5;
+/// until rounding ruins the model. The ridge keeps them where the sums can still tell them apart.
+/// The rounding errors of H's cells move its eigenvalues by more the larger it is, so past a rank
+/// of about 150 the ridge grows to stay above them.
+pub(super) fn ridge(rank: usize) -> f64 {
+    (8e-7 * (rank as f64).sqrt()).max(1e-5)
+}
 
 /// H⁺ with a ridge, for H with a diagonal of about 1 or more. A singular H, as from two equal
 /// components, gives the solution of least norm.
 pub(super) fn pseudo_inverse(system: &Array2<f32>) -> Array2<f32> {
-    let rank = system.nrows();
-    let h = Mat::from_fn(rank, rank, |j, k| f64::from(system[[j, k]]) + if j == k { RIDGE } else { 0.0 });
+    let (rank, ridge) = (system.nrows(), ridge(system.nrows()));
+    let h = Mat::from_fn(rank, rank, |j, k| f64::from(system[[j, k]]) + if j == k { ridge } else { 0.0 });
     // A direction of pure noise gives two cells of the diagonal about 1/(2·ridge).
-    let is_clear = |inverse: &Mat<f64>| (0..rank).all(|r| inverse[(r, r)] < 0.2 / RIDGE);
+    let is_clear = |inverse: &Mat<f64>| (0..rank).all(|r| inverse[(r, r)] < 0.2 / ridge);
     let by_cholesky = h.llt(Side::Lower).ok().map(|factors| factors.inverse()).filter(is_clear);
     let inverse = by_cholesky.or_else(|| {
         let eigen = h.self_adjoint_eigen(Side::Lower).ok()?;
         let (vectors, values) = (eigen.U(), eigen.S());
         let scaled = Mat::from_fn(rank, rank, |j, k| {
-            if values[k] > RIDGE + NOISE { vectors[(j, k)] / values[k] } else { 0.0 }
+            if values[k] > ridge * (1.0 + NOISE) { vectors[(j, k)] / values[k] } else { 0.0 }
         });
         Some(scaled * vectors.transpose())
     });

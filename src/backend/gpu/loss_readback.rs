@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use super::kernels::{Kernel, Params, Term};
 use super::memory::{Memory, Region};
-use super::recorder::Access::{Read, Write};
-use super::recorder::{Pending, Recorder};
+use super::recorder::Recorder;
+use super::transfer::Download;
 use crate::Result;
 use crate::backend::Measure;
 
@@ -14,33 +14,34 @@ const PARTIALS: usize = 1024;
 const RECORD_BYTES: u64 = 2 * PARTIALS as u64 * 4;
 const MOST_RECORDS: usize = 8;
 
-pub struct LogBook {
+pub struct LossReadback {
     records: Region,
     /// The records that are complete, but not yet on their way back.
     complete: usize,
     /// Whether terms were added to the record after those.
     is_begun: bool,
-    in_flight: VecDeque<Pending>,
-    reused: Option<wgpu::Buffer>,
+    /// Whether the records still hold sums that have been sent or dropped.
+    is_stale: bool,
+    in_flight: VecDeque<Download>,
     measures: Vec<Measure>,
 }
 
-impl LogBook {
+impl LossReadback {
     pub fn new(memory: &mut Memory) -> Result<Self> {
-        let records = memory.allocate(MOST_RECORDS as u64 * RECORD_BYTES)?;
         Ok(Self {
-            records,
+            records: memory.allocate(MOST_RECORDS as u64 * RECORD_BYTES)?,
             complete: 0,
             is_begun: false,
+            is_stale: false,
             in_flight: VecDeque::new(),
-            reused: None,
             measures: Vec::new(),
         })
     }
 
-    pub fn forget(&mut self, recorder: &mut Recorder) {
-        recorder.clear(&self.records);
-        (self.complete, self.is_begun, self.in_flight, self.measures) = Default::default();
+    pub fn forget(&mut self) {
+        (self.complete, self.is_begun, self.is_stale) = (0, false, true);
+        self.in_flight.clear();
+        self.measures.clear();
     }
 
     /// Drops the terms of a measured pass that no measure followed.
@@ -48,6 +49,12 @@ impl LogBook {
         if std::mem::take(&mut self.is_begun) {
             let first = self.complete as u64 * RECORD_BYTES;
             recorder.clear(&self.records.part(first..first + RECORD_BYTES));
+        }
+    }
+
+    fn refresh(&mut self, recorder: &mut Recorder) {
+        if std::mem::take(&mut self.is_stale) {
+            recorder.clear(&self.records);
         }
     }
 
@@ -59,14 +66,17 @@ impl LogBook {
         inputs: [&Region; 3],
         params: Params,
     ) -> Result<()> {
+        self.refresh(recorder);
         self.is_begun = true;
         let first = ((2 * self.complete + usize::from(term == Term::Penalty)) * PARTIALS) as u32;
-        let bindings = [Read(inputs[0]), Read(inputs[1]), Read(inputs[2]), Write(&self.records)];
+        let bindings = [inputs[0], inputs[1], inputs[2], &self.records];
         let workgroups = (params.count as usize).div_ceil(4 * 256).min(PARTIALS);
         recorder.dispatch(Kernel::Measure(term), &bindings, Params { first, ..params }, workgroups)
     }
 
     pub fn end_record(&mut self, recorder: &mut Recorder) -> Result<()> {
+        // A process with no rows of its own may have added nothing.
+        self.refresh(recorder);
         (self.complete, self.is_begun) = (self.complete + 1, false);
         if self.complete == MOST_RECORDS { self.send(recorder) } else { Ok(()) }
     }
@@ -74,9 +84,8 @@ impl LogBook {
     fn send(&mut self, recorder: &mut Recorder) -> Result<()> {
         if self.complete > 0 {
             let complete = self.records.part(0..self.complete as u64 * RECORD_BYTES);
-            self.in_flight.push_back(recorder.start_download(&complete, self.reused.take())?);
-            recorder.clear(&self.records);
-            (self.complete, self.is_begun) = (0, false);
+            self.in_flight.push_back(recorder.start_download(&complete)?);
+            (self.complete, self.is_begun, self.is_stale) = (0, false, true);
         }
         Ok(())
     }
@@ -84,7 +93,7 @@ impl LogBook {
     pub fn measures(&mut self, recorder: &mut Recorder, count: usize) -> Result<&[Measure]> {
         self.send(recorder)?;
         while self.measures.len() < count
-            && let Some(pending) = self.in_flight.pop_front()
+            && let Some(download) = self.in_flight.pop_front()
         {
             let sum = |partials: &[f32]| partials.iter().copied().map(f64::from).sum();
             let measure = |record: &[f32]| Measure {
@@ -93,7 +102,7 @@ impl LogBook {
             };
             let read =
                 |records: &[f32]| self.measures.extend(records.chunks_exact(2 * PARTIALS).map(measure));
-            self.reused = Some(recorder.finish_download(pending, read)?);
+            recorder.finish_download(download, read)?;
         }
         Ok(&self.measures[..count])
     }
