@@ -1,9 +1,12 @@
 // The sparse pass: a team sums one segment of a row's entries. With p the product of an entry's
 // rows in the other modes, the sum is Σ x·p (MTTKRP), or under KL Σ x·(b∘p)/(b·p).
 //
-// The host defines WITH_LOSS, SLAB, BATCH, and `gathered(gather, at)` with the bindings from 6 on,
-// which reads the other modes' factors or their half-precision mirror. BATCH is the number of
-// entries that a team gathers at a time: a whole quad, unless their rows would not fit its registers.
+// The host defines
+//   WITH_LOSS, SLAB
+//   BATCH      the entries that a team gathers at a time: a quad, unless that would not fit its registers
+//   gathered(gather, at)   reads another mode's factor or its mirror, from the bindings from 6 on
+//   multiply_by_every_gather(…)   calls `multiply_by` for each. A compiler might not unroll so long
+//              a loop, and would then choose the binding for each load, with the products in memory
 
 // Quads as in src/tensor/layout.rs, then the segments: first quad, end, row, and slot or NONE.
 @group(1) @binding(0) var<storage, read> entries: array<vec4u>;
@@ -23,6 +26,18 @@ fn row_part(gather: u32, row: u32, at: u32) -> vec4f {
         return vec4f(gathered(gather, row + column / 4u)[column % 4u]);
     }
     return gathered(gather, row + at);
+}
+
+// A lane's part of p, for each entry of the batch.
+var<private> products: array<vec4f, BATCH * PER_LANE>;
+
+fn multiply_by(gather: u32, quad: u32, first: u32, lane: u32) {
+    let rows = (entries[quad + gather] + params.offsets[gather / 4u][gather % 4u]) * VECS;
+    for (var entry = 0u; entry < BATCH; entry++) {
+        for (var v = 0u; v < PER_LANE; v++) {
+            products[entry * PER_LANE + v] *= row_part(gather, rows[first + entry], in_row(v, lane));
+        }
+    }
 }
 
 // ln(x/m), from a ratio whose m is 2^(HEADROOM·ORDER) times too large.
@@ -56,16 +71,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3
         let quad = batch / BATCHES_PER_QUAD * ORDER;
         let first = batch % BATCHES_PER_QUAD * BATCH;
 
-        var products: array<vec4f, BATCH * PER_LANE>;
         for (var at = 0u; at < BATCH * PER_LANE; at++) {
             products[at] = vec4f(1.0);
         }
-        for (var gather = 0u; gather < GATHERS; gather++) {
-            let rows = (entries[quad + gather] + params.offsets[gather / 4u][gather % 4u]) * VECS;
-            for (var at = 0u; at < BATCH * PER_LANE; at++) {
-                products[at] *= row_part(gather, rows[first + at / PER_LANE], in_row(at % PER_LANE, lane));
-            }
-        }
+        multiply_by_every_gather(quad, first, lane);
 
         var models: array<f32, BATCH>;
         if KL {

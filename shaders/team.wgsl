@@ -1,14 +1,11 @@
 // A team of LANES threads shares one factor row: lane l holds its vec4s l, l + LANES, and so on.
-// A workgroup of WORKGROUP threads holds whole teams, one after another. The host defines both.
+// A workgroup of WORKGROUP threads holds whole teams, one after another. The host defines both,
+// and `team_in_workgroup`.
 
 const PER_LANE = (VECS + LANES - 1u) / LANES;
 
 fn team_index(workgroup: u32, local: u32) -> u32 {
-    if WORKGROUP == LANES {
-        // Leaving `local` out shows the compiler that the whole workgroup takes the same branches.
-        return workgroup;
-    }
-    return workgroup * (WORKGROUP / LANES) + local / LANES;
+    return workgroup * (WORKGROUP / LANES) + team_in_workgroup(local);
 }
 
 fn is_in_row(v: u32, lane: u32) -> bool {

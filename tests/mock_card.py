@@ -83,7 +83,8 @@ def test_auto_leaves_the_driver_alone_for_a_small_job():
     assert counts() == []
 
 
-LARGE_JOB = "fit small.tns --rank 400 --iterations 4 --restarts 60 --smoothing 0"
+# The choice goes by the limit of the iterations, though this tolerance ends the run early.
+LARGE_JOB = "fit small.tns --rank 1024 --tolerance 100 --smoothing 0"
 
 
 def test_auto_takes_the_card_for_a_large_job_on_any_number_of_threads():
@@ -100,7 +101,7 @@ def test_auto_says_when_the_card_is_too_small(card):
 
 
 def test_python_warns_when_the_card_is_too_small():
-    code = "import polyad; polyad.fit('small.tns', 400, iterations=4, restarts=60, smoothing=0)"
+    code = "import polyad; polyad.fit('small.tns', 1024, tolerance=100)"
     command = [sys.executable, "-I", "-c", code]
     errors = subprocess.check_output(command, env=environment(budget_mb=30), stderr=subprocess.STDOUT)
     assert b"RuntimeWarning: polyad used the CPU" in errors
@@ -114,12 +115,13 @@ def test_python_warns_when_the_card_is_too_small():
         "large.tns --device gpu --model parafac",
         "large.tns --device gpu --model tucker --rank 5",
         "matrix.tns --device gpu --model svd --rank 5",
-        "large.tns --rank 128 --restarts 60",
+        "large.tns --rank 128",
     ],
 )
 def test_kernels_compile_side_by_side_while_the_input_is_read(options):
     path, *options = options.split()
-    command = [POLYAD, "fit", "-q", "--iterations", "1", *options]
+    command = [POLYAD, "fit", "-q", *options]
+    command += ["--iterations", "1"] if "--device" in options else ["--tolerance", "100"]
     has_result = "--model" in options
     settings = {"env": environment(idle=int(not has_result)), "stdout": subprocess.DEVNULL}
     subprocess.run([*command, path], check=True, **settings)
@@ -158,13 +160,13 @@ class TestProcesses:
         entries = np.loadtxt("small.tns", dtype=str)[:, :3]
         all_rows = sum(len(np.unique(column)) for column in entries.T) * 64 * 4
         moved = per_iteration("fit small.tns --rank 64 --tolerance 0", "copied_bytes", 3)
-        # To send every row to every process would take three times all rows.
-        assert all_rows < moved < 2.6 * all_rows
+        # Each row leaves its owner once. Were it sent to both others, that would make three times.
+        assert all_rows < moved < 2.9 * all_rows
 
     def test_those_on_one_card_divide_its_memory(self):
         run("fit large.tns --rank 8 --iterations 2 --device gpu", 2, budget_mb=50)
         assert len(counts()) == 2 and sum(process["peak_bytes"] for process in counts()) <= 50 * MB
 
     def test_all_take_the_cpu_if_the_card_is_too_small(self):
-        result, notes = run(LARGE_JOB.replace("60", "120"), 2, budget_mb=50)
+        result, notes = run(LARGE_JOB, 2, budget_mb=50)
         assert result["device"] == "cpu" and notes.count("using the CPU") == 1

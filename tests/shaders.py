@@ -92,4 +92,4 @@ def test_a_sparse_pass_fits_128_registers_and_no_kernel_spills(chip, tmp_path):
         is_pass = path.parent.name == "passes" or "SparsePass" in path.name
         if found["Spilled VGPRs"] or found["Scratch size"] or (is_pass and found["VGPRs"] > 128):
             faults[path.name] = (found["VGPRs"], found["Spilled VGPRs"], found["Scratch size"])
-    assert faults == {}
+    assert not faults, str(faults)

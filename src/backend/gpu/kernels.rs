@@ -221,7 +221,7 @@ impl Kernels {
         let least_squares = |rule| format!("const LEAST_SQUARES = {};\n", rule == Rule::LeastSquares);
         let body = match kernel {
             Kernel::SparsePass { with_loss, from_mirror, sources } => {
-                self.sparse_pass(with_loss) + &gathers(from_mirror, sources)
+                self.sparse_pass(with_loss) + &gathers(self.order - 1, from_mirror, sources)
             }
             Kernel::Fold => shader!("fold").into(),
             Kernel::System => least_squares(rule) + shader!("penalties", "system"),
@@ -291,11 +291,18 @@ impl Kernels {
 }
 
 fn team_source(Team { lanes, per_workgroup, .. }: Team) -> String {
-    format!("const LANES = {lanes}u;\nconst WORKGROUP = {}u;\n{}", lanes * per_workgroup, shader!("team"))
+    // A plain 0 shows a compiler that the whole workgroup takes the same branches, as barriers need.
+    let place = if per_workgroup == 1 { "0u" } else { "local / LANES" };
+    format!(
+        "const LANES = {lanes}u;\nconst WORKGROUP = {}u;\n\
+         fn team_in_workgroup(local: u32) -> u32 {{ return {place}; }}\n{}",
+        lanes * per_workgroup,
+        shader!("team")
+    )
 }
 
-/// The bindings of the gathered factors, and the function that reads them.
-fn gathers(from_mirror: bool, sources: usize) -> String {
+/// The bindings of the gathered factors, and the functions that read them.
+fn gathers(count: usize, from_mirror: bool, sources: usize) -> String {
     let (stored, unpacked) = match from_mirror {
         true => ("vec2u", "vec4f(unpack2x16float(cells.x), unpack2x16float(cells.y)) - MIRROR_OFFSET"),
         false => ("vec4f", "cells"),
@@ -309,8 +316,12 @@ fn gathers(from_mirror: bool, sources: usize) -> String {
             choices += &format!("    if gather % {sources}u == {at}u {{ return unpack(source{at}[at]); }}\n");
         }
     }
-    source
-        + &format!(
-            "fn gathered(gather: u32, at: u32) -> vec4f {{\n{choices}    return unpack(source0[at]);\n}}\n"
-        )
+    source += &format!(
+        "fn gathered(gather: u32, at: u32) -> vec4f {{\n{choices}    return unpack(source0[at]);\n}}\n"
+    );
+    source += "fn multiply_by_every_gather(quad: u32, first: u32, lane: u32) {\n";
+    for gather in 0..count {
+        source += &format!("    multiply_by({gather}u, quad, first, lane);\n");
+    }
+    source + "}\n"
 }
