@@ -90,7 +90,7 @@ fn least_squares_fits_data_of_a_far_lower_rank() {
     let tensor = Tensor::from_entries(&[30, 40], outer).unwrap();
     let fit =
         |rank| Fit::parafac(rank).iterations(4).tolerance(0.0).device(device.clone()).run(&tensor).unwrap();
-    let squares = tensor.summary().squares;
+    let squares: f64 = tensor.values().iter().map(|value| value * value).sum();
     // The solution of least norm shares the weight equally.
     for &weight in fit(5).weights() {
         assert_close(weight, squares.sqrt() / 5.0, 0.05, "a weight");

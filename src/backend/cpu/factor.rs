@@ -106,7 +106,7 @@ impl Factor {
                 isa,
                 cells,
                 #[inline(always)]
-                |cell, _| ln_shifted(cell.max(f32::MIN_POSITIVE), -headroom),
+                move |cell, _| ln_shifted(cell.max(f32::MIN_POSITIVE), -headroom),
             );
             penalty -= f64::from(setup.smoothing) * weighted(logarithms, 0);
         }
