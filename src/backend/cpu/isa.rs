@@ -31,7 +31,7 @@ pub trait Isa: Copy + Send + Sync + 'static {
     fn over_sums(self, x: [f32; 4], vectors: [Self::Vector; 4], least: f32) -> [f32; 4];
 }
 
-/// Plain arrays, which the compiler turns into NEON or SSE2.
+/// Plain arrays, which the compiler turns into whatever vectors every CPU of the target has.
 #[derive(Clone, Copy, Debug)]
 pub struct Portable;
 
@@ -240,6 +240,90 @@ mod x86 {
                 avx._mm256_add_ps(d, d2),
             ];
             over_sums!(self, x, halved, least)
+        }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+pub use pulp::aarch64::Neon;
+
+#[cfg(target_arch = "aarch64")]
+mod arm {
+    use std::arch::aarch64::{float16x8_t, float32x4_t, uint16x8_t};
+    use std::arch::aarch64::{vcvt_f32_f16, vcvt_high_f32_f16, vget_low_f16};
+    use std::arch::asm;
+
+    use bytemuck::cast;
+
+    use super::{Isa, Neon};
+
+    /// A vector is two registers, which one instruction loads or stores. The 32 registers then have
+    /// the shape of AVX2's 16, so the same ranks keep their sums in them.
+    type Pair = [float32x4_t; 2];
+
+    impl Isa for Neon {
+        type Vector = Pair;
+        type Halves = uint16x8_t;
+        const REGISTERS: usize = 16;
+
+        #[inline(always)]
+        fn run<T>(self, work: impl FnOnce() -> T) -> T {
+            self.vectorize(work)
+        }
+
+        #[inline(always)]
+        fn splat(self, value: f32) -> Pair {
+            [self.neon.vdupq_n_f32(value); 2]
+        }
+
+        #[inline(always)]
+        fn mul(self, a: Pair, b: Pair) -> Pair {
+            [self.neon.vmulq_f32(a[0], b[0]), self.neon.vmulq_f32(a[1], b[1])]
+        }
+
+        #[inline(always)]
+        fn max(self, a: Pair, b: Pair) -> Pair {
+            // Unlike `vmaxq_f32`, this gives `b` where `a` is NaN, as the other instruction sets do.
+            [self.neon.vmaxnmq_f32(a[0], b[0]), self.neon.vmaxnmq_f32(a[1], b[1])]
+        }
+
+        #[inline(always)]
+        fn mul_add(self, a: Pair, b: Pair, c: Pair) -> Pair {
+            [self.neon.vfmaq_f32(c[0], a[0], b[0]), self.neon.vfmaq_f32(c[1], a[1], b[1])]
+        }
+
+        #[inline(always)]
+        fn widen(self, halves: uint16x8_t) -> Pair {
+            // SAFETY: both types are 16 bytes, and any bits are valid in either.
+            let halves = unsafe { std::mem::transmute::<uint16x8_t, float16x8_t>(halves) };
+            // SAFETY: these need NEON alone, which a `Neon` proves. pulp does not wrap them.
+            unsafe { [vcvt_f32_f16(vget_low_f16(halves)), vcvt_high_f32_f16(halves)] }
+        }
+
+        #[inline(always)]
+        fn prefetch(self, address: *const u8) {
+            // SAFETY: this is a hint, which writes nothing and never faults, whatever the address.
+            // Stable Rust has no intrinsic for it.
+            unsafe {
+                asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+            }
+        }
+
+        #[inline(always)]
+        fn zip(self, a: Pair, b: Pair) -> [Pair; 2] {
+            let neon = self.neon;
+            [
+                [neon.vzip1q_f32(a[0], b[0]), neon.vzip2q_f32(a[0], b[0])],
+                [neon.vzip1q_f32(a[1], b[1]), neon.vzip2q_f32(a[1], b[1])],
+            ]
+        }
+
+        #[inline(always)]
+        fn over_sums(self, x: [f32; 4], vectors: [Pair; 4], least: f32) -> [f32; 4] {
+            let (neon, [[a, a2], [b, b2], [c, c2], [d, d2]]) = (self.neon, vectors);
+            let ab = neon.vpaddq_f32(neon.vaddq_f32(a, a2), neon.vaddq_f32(b, b2));
+            let cd = neon.vpaddq_f32(neon.vaddq_f32(c, c2), neon.vaddq_f32(d, d2));
+            cast(neon.vdivq_f32(cast(x), neon.vmaxnmq_f32(neon.vpaddq_f32(ab, cd), neon.vdupq_n_f32(least))))
         }
     }
 }

@@ -35,6 +35,8 @@ pub(super) enum Vectors {
     Avx512(isa::Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(isa::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(isa::Neon),
     Portable,
 }
 
@@ -46,6 +48,8 @@ impl Vectors {
             isa::Avx2::try_new().map(Self::Avx2),
             #[cfg(target_arch = "x86_64")]
             isa::Avx512::try_new().map(Self::Avx512),
+            #[cfg(target_arch = "aarch64")]
+            isa::Neon::try_new().map(Self::Neon),
         ];
         std::iter::once(Some(Self::Portable)).chain(wide).flatten().collect()
     }
@@ -56,6 +60,8 @@ impl Vectors {
             Self::Avx512(_) => "AVX-512",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => "AVX2",
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => "NEON",
             Self::Portable => "128-bit vectors",
         }
     }
@@ -66,6 +72,8 @@ impl Vectors {
             Self::Avx512(isa) => Box::new(Cpu::new(isa, problem, setup)?),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(isa) => Box::new(Cpu::new(isa, problem, setup)?),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(isa) => Box::new(Cpu::new(isa, problem, setup)?),
             Self::Portable => Box::new(Cpu::new(isa::Portable, problem, setup)?),
         })
     }
