@@ -1,19 +1,21 @@
 // A product of two of the square matrices, into a third. A thread takes 4 × 4 cells. The step is
-// skipped if the trace of the inverse is below `params.floor`.
+// skipped if the ridge times the trace of the inverse is below `params.floor`.
 
 // The forms that `params.mode` names, for the matrices A and B. Mirrors `Form` in inverse.rs.
 const A_TRANSPOSED_B = 0u;
-// The same for I − times·A and I − times·B.
+// The same for I − A and I − B, and for I − ridge·A and I − ridge·B.
 const COMPLEMENTS = 1u;
-const A_B = 2u;
+const SCALED_COMPLEMENTS = 2u;
+const A_B = 3u;
 
 // Four rows of one vec4, as the columns of the result.
 fn block(matrix: Window, down: u32, across: u32) -> mat4x4f {
     let at = matrix.first + (4u * down + vec4u(0u, 1u, 2u, 3u)) * VECS + across;
     let cells = mat4x4f(squares[at.x], squares[at.y], squares[at.z], squares[at.w]);
-    if params.mode == COMPLEMENTS {
+    if params.mode == COMPLEMENTS || params.mode == SCALED_COMPLEMENTS {
+        let times = select(1.0, squares[RIDGE_AT].x, params.mode == SCALED_COMPLEMENTS);
         let one = vec2f(select(0.0, 1.0, down == across), 0.0);
-        return mat4x4f(one.xyyy, one.yxyy, one.yyxy, one.yyyx) - params.times * cells;
+        return mat4x4f(one.xyyy, one.yxyy, one.yyxy, one.yyyx) - times * cells;
     }
     return cells;
 }
@@ -22,7 +24,7 @@ fn block(matrix: Window, down: u32, across: u32) -> mat4x4f {
 fn main(@builtin(global_invocation_id) item: vec3u) {
     let down = item.x / VECS;
     let across = item.x % VECS;
-    if down >= VECS || squares[TRACE].x < params.floor {
+    if down >= VECS || squares[RIDGE_AT].x * squares[TRACE_AT].x < params.floor {
         return;
     }
     var sum = mat4x4f();

@@ -2,26 +2,31 @@
 
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Mat, Side};
-use ndarray::Array2;
+use ndarray::{Array2, Axis};
 
 /// H comes from `f32` sums, so directions weaker than this fraction of the ridge are rounding noise.
 const NOISE: f64 = 0.1;
 
 /// What is added to H's diagonal: a penalty on the squared weights, which shrinks a sound weight by
-/// this fraction.
-///
-/// On sparse data, pairs of components tend to grow without bound while they cancel each other,
-/// until rounding ruins the model. The ridge keeps them where the sums can still tell them apart.
-/// The rounding errors of H's cells move its eigenvalues by more the larger it is, so past a rank
-/// of about 150 the ridge grows to stay above them.
-pub(super) fn ridge(rank: usize) -> f64 {
-    (8e-7 * (rank as f64).sqrt()).max(1e-5)
+/// this fraction. On sparse data, pairs of components tend to grow without bound while they cancel
+/// each other, until rounding ruins the model. The ridge keeps them where the sums can still tell
+/// them apart.
+pub(super) const LEAST_RIDGE: f64 = 1e-5;
+
+/// The rounding errors of H's cells move its eigenvalues in proportion to its norm. So with dozens
+/// of components that are all alike, the ridge is this times the largest sum of a row's other cells.
+pub(super) const RIDGE_PER_OVERLAP: f64 = 3e-7;
+
+fn ridge(system: &Array2<f32>) -> f64 {
+    let mut overlaps = system.mapv(|cell| f64::from(cell.abs()));
+    overlaps.diag_mut().fill(0.0);
+    overlaps.sum_axis(Axis(0)).fold(LEAST_RIDGE, |ridge, overlap| ridge.max(RIDGE_PER_OVERLAP * overlap))
 }
 
 /// H⁺ with a ridge, for H with a diagonal of about 1 or more. A singular H, as from two equal
 /// components, gives the solution of least norm.
 pub(super) fn pseudo_inverse(system: &Array2<f32>) -> Array2<f32> {
-    let (rank, ridge) = (system.nrows(), ridge(system.nrows()));
+    let (rank, ridge) = (system.nrows(), ridge(system));
     let h = Mat::from_fn(rank, rank, |j, k| f64::from(system[[j, k]]) + if j == k { ridge } else { 0.0 });
     // A direction of pure noise gives two cells of the diagonal about 1/(2·ridge).
     let is_clear = |inverse: &Mat<f64>| (0..rank).all(|r| inverse[(r, r)] < 0.2 / ridge);

@@ -84,19 +84,21 @@ fn an_svd_whose_basis_is_larger_than_a_binding_agrees_with_the_reference() {
 
 #[test]
 fn least_squares_fits_data_of_a_far_lower_rank() {
-    let Some(device) = gpu(GpuOptions::default()) else { return };
     // With data of rank 1, H has rank 1 and cells near ±1, which have the largest rounding errors.
     let outer = (0..1200).map(|at| ([at % 30, at / 30], f64::from((1 + at % 30) * (2 + at / 30))));
     let tensor = Tensor::from_entries(&[30, 40], outer).unwrap();
-    let fit =
-        |rank| Fit::parafac(rank).iterations(4).tolerance(0.0).device(device.clone()).run(&tensor).unwrap();
     let squares: f64 = tensor.values().iter().map(|value| value * value).sum();
-    // The solution of least norm shares the weight equally.
-    for &weight in fit(5).weights() {
-        assert_close(weight, squares.sqrt() / 5.0, 0.05, "a weight");
-    }
-    for rank in [40, 300] {
-        assert!(fit(rank).training().loss < 1e-3 * squares / 2.0, "rank {rank}");
+    for device in fast_devices() {
+        let fit = |rank| {
+            Fit::parafac(rank).iterations(4).tolerance(0.0).device(device.clone()).run(&tensor).unwrap()
+        };
+        // The solution of least norm shares the weight equally.
+        for &weight in fit(5).weights() {
+            assert_close(weight, squares.sqrt() / 5.0, 0.05, "a weight");
+        }
+        for rank in [40, 100, 300] {
+            assert!(fit(rank).training().loss < 1e-3 * squares / 2.0, "rank {rank} on {device}");
+        }
     }
 }
 

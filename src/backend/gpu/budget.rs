@@ -28,7 +28,7 @@ impl Capacity {
         let info = context.adapter.get_info();
         // A software adapter makes up the size of its heap.
         let is_software = info.device_type == wgpu::DeviceType::Cpu;
-        let reported = if is_software { None } else { free_bytes(&context.adapter) };
+        let reported = if is_software { None } else { free_bytes(context.adapter) };
         Self { card: reported.unwrap_or(u64::MAX), unified: has_unified_memory(&info).then(machine_memory) }
     }
 

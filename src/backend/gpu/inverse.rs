@@ -9,7 +9,6 @@ use super::kernels::{Kernel, Kernels, Params, Window};
 use super::memory::Region;
 use super::recorder::Recorder;
 use crate::Result;
-use crate::backend::least_squares::ridge;
 
 /// The pivots that one workgroup takes between two steps of all workgroups.
 pub const PANEL_ROWS: usize = 32;
@@ -25,17 +24,18 @@ const SECOND: usize = 3;
 enum Form {
     ATransposedB,
     Complements,
+    ScaledComplements,
     AB,
 }
 
-/// The rows of the buffer that holds H, the working matrices and the trace.
+/// The rows of the buffer that holds H, the working matrices, the ridge and the trace.
 pub fn system_rows(kernels: &Kernels) -> usize {
-    4 * kernels.width() + 1
+    4 * kernels.width() + 2
 }
 
 /// Replaces H, which the system kernel has left in `squares`, by its inverse.
 pub fn invert(recorder: &mut Recorder, kernels: &Kernels, squares: &Region) -> Result<()> {
-    let (width, vecs, ridge) = (kernels.width(), kernels.vecs(), ridge(kernels.setup.rank) as f32);
+    let (width, vecs) = (kernels.width(), kernels.vecs());
     // A product reads eight `vec4`s for 64 multiplications, mostly from the cache.
     let product_work = (width * width * width / 2) as u64;
     recorder.expect_work(4 * product_work)?;
@@ -50,24 +50,24 @@ pub fn invert(recorder: &mut Recorder, kernels: &Kernels, squares: &Region) -> R
         }
     }
 
-    // Below this trace, X has no eigenvalue that F would change, and the device skips its steps.
-    let least_trace = 0.25 / ridge;
+    // Below this trace, ρX has no eigenvalue that F would change, and the device skips its steps.
+    let least_trace = 0.25;
     // Squaring a matrix drives its eigenvalues below 1 towards 0, and squaring its complement drives
     // the others to 1. F multiplies W, since X itself has lost the digits of its small values.
     let steps = [
-        (Form::ATransposedB, 1.0, [W, W, INVERSE], 0.0),
-        (Form::Complements, ridge, [INVERSE, INVERSE, FIRST], least_trace),
-        (Form::Complements, 1.0, [FIRST, FIRST, SECOND], least_trace),
-        (Form::ATransposedB, 1.0, [SECOND, SECOND, FIRST], least_trace),
-        (Form::ATransposedB, 1.0, [FIRST, FIRST, SECOND], least_trace),
-        (Form::ATransposedB, 1.0, [SECOND, SECOND, FIRST], least_trace),
-        (Form::Complements, 1.0, [FIRST, FIRST, SECOND], least_trace),
-        (Form::AB, 1.0, [W, SECOND, FIRST], least_trace),
-        (Form::ATransposedB, 1.0, [FIRST, FIRST, INVERSE], least_trace),
+        (Form::ATransposedB, [W, W, INVERSE], 0.0),
+        (Form::ScaledComplements, [INVERSE, INVERSE, FIRST], least_trace),
+        (Form::Complements, [FIRST, FIRST, SECOND], least_trace),
+        (Form::ATransposedB, [SECOND, SECOND, FIRST], least_trace),
+        (Form::ATransposedB, [FIRST, FIRST, SECOND], least_trace),
+        (Form::ATransposedB, [SECOND, SECOND, FIRST], least_trace),
+        (Form::Complements, [FIRST, FIRST, SECOND], least_trace),
+        (Form::AB, [W, SECOND, FIRST], least_trace),
+        (Form::ATransposedB, [FIRST, FIRST, INVERSE], least_trace),
     ];
-    for (form, times, matrices, floor) in steps {
+    for (form, matrices, floor) in steps {
         let [left, right, result] = matrices.map(|matrix| Window::new(matrix * width * vecs, vecs, vecs));
-        let params = Params { mode: form as u32, times, floor, left, right, result, ..Params::default() };
+        let params = Params { mode: form as u32, floor, left, right, result, ..Params::default() };
         recorder.expect_work(product_work)?;
         recorder.dispatch(Kernel::SquareProduct, &[squares], params, (vecs * vecs).div_ceil(64))?;
     }

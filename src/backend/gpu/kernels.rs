@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::inverse::PANEL_ROWS;
 use super::team::{Channel, Team, Teams, WORKGROUP};
-use crate::backend::least_squares::ridge;
+use crate::backend::least_squares::{LEAST_RIDGE, RIDGE_PER_OVERLAP};
 use crate::backend::{
     DEAD, HEAVIEST_PENALTY, LONGEST_STRIDE, Pass, Precision, Rule, Setup, TINY, Task, headroom, power_of_two,
 };
@@ -214,10 +214,9 @@ impl Kernels {
     }
 
     pub fn source(&self, kernel: Kernel) -> String {
-        let Setup { rank, rule, precision, extrapolates, .. } = self.setup;
+        let Setup { rule, precision, extrapolates, .. } = self.setup;
         let side = format!("const SIDE = {}u;\n", self.tile_side());
         let update = format!("const EXTRAPOLATES = {extrapolates};\n{}", shader!("update"));
-        let inverse = format!("const RIDGE = {:e}f;\n{}", ridge(rank) as f32, shader!("inverse"));
         let least_squares = |rule| format!("const LEAST_SQUARES = {};\n", rule == Rule::LeastSquares);
         let body = match kernel {
             Kernel::SparsePass { with_loss, from_mirror, sources } => {
@@ -225,10 +224,12 @@ impl Kernels {
             }
             Kernel::Fold => shader!("fold").into(),
             Kernel::System => least_squares(rule) + shader!("penalties", "system"),
-            Kernel::Eliminate { in_panel } => {
-                format!("const IN_PANEL = {in_panel};\n{inverse}{}", shader!("eliminate"))
-            }
-            Kernel::SquareProduct => inverse + shader!("square_product"),
+            Kernel::Eliminate { in_panel } => format!(
+                "const IN_PANEL = {in_panel};\nconst LEAST_RIDGE = {LEAST_RIDGE:e}f;\n\
+                 const RIDGE_PER_OVERLAP = {RIDGE_PER_OVERLAP:e}f;\n{}",
+                shader!("inverse", "eliminate")
+            ),
+            Kernel::SquareProduct => shader!("inverse", "square_product").into(),
             Kernel::Update(Rule::Kl) => update + shader!("penalties", "update_kl"),
             Kernel::Update(Rule::Hals) => update + &self.hals(),
             Kernel::Update(rule @ (Rule::Multiplicative | Rule::LeastSquares)) => {

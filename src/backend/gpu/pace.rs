@@ -38,7 +38,7 @@ impl Pace {
 
     pub fn observe(&mut self, work: u64, time: Duration) {
         let in_aim = (work as f64 * AIM.div_duration_f64(time)) as u64;
-        let limit = in_aim.min(MOST_GROWTH * self.limit).min(MOST_WORK).max(1);
+        let limit = in_aim.min(MOST_GROWTH * self.limit).clamp(1, MOST_WORK);
         // A power of two, so that the same few ranges of rows recur, and their bind groups with them.
         self.limit = (1 << limit.ilog2()).max(self.least);
     }
