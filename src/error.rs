@@ -108,6 +108,11 @@ impl Error {
         self
     }
 
+    /// Puts some words before the cause.
+    pub(crate) fn in_context(self, words: impl fmt::Display) -> Self {
+        Self { cause: format!("{words} {}", self.cause), ..self }
+    }
+
     /// Names the file, unless one is named already.
     pub(crate) fn in_file(mut self, path: &Path) -> Self {
         let place = self.place_mut();

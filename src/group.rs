@@ -42,8 +42,8 @@ impl dyn Group {
 
     /// Copies each process's items to its part, whose length all of them know.
     pub(crate) fn gather_into<T: Pod>(&self, own: &[T], mut parts: Vec<&mut [T]>) {
-        // Rounds keep the counts in range, and the buffer small.
-        let most = ((64 << 20) / size_of::<T>() / self.size()).max(1);
+        // Rounds keep the counts in range, and the buffer in the cache.
+        let most = ((1 << 20) / size_of::<T>() / self.size()).max(1 << 14);
         let longest = parts.iter().map(|part| part.len()).max().unwrap_or(0);
         for first in (0..longest).step_by(most) {
             let round = |length: usize| first.min(length)..(first + most).min(length);

@@ -256,6 +256,14 @@ impl Device {
         }
     }
 
+    /// On a GPU, the threads that share a row in this setup's sparse pass.
+    pub(crate) fn lanes(&self, setup: &Setup) -> Option<usize> {
+        match &self.0 {
+            Choice::Gpu(card) => Some(card.lanes(setup)),
+            _ => None,
+        }
+    }
+
     /// The same GPU with other options, or `None` if this is no GPU.
     pub(crate) fn with_options(&self, change: impl FnOnce(&mut GpuOptions)) -> Result<Option<Self>> {
         let Choice::Gpu(Card { context, mut options, .. }) = self.0.clone() else { return Ok(None) };

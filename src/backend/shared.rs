@@ -4,7 +4,9 @@
 //! rows that its entries read, and the sum of all totals. So a row has the same bits wherever it is
 //! held. The whole model comes together only when it is read back.
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, s};
 
 use super::{Backend, Measure, Pass, Rule, Setup, State};
 use crate::dense::cross;
@@ -27,11 +29,16 @@ impl<'a> Exchange<'a> {
 
     /// Sends those of a piece's `own` rows that others read, and fills its `ghosts`.
     pub fn rows(&mut self, piece: &Piece, width: usize, own: &[f32], ghosts: &mut [f32]) {
-        self.packed.clear();
-        for &row in &piece.sent {
-            self.packed.extend_from_slice(&own[row as usize * width..][..width]);
-        }
-        self.group.exchange_into(width, (&self.packed, &piece.sent_counts), (ghosts, &piece.received_counts));
+        let cells = |run: &Range<usize>| &own[run.start * width..run.end * width];
+        let sent = match &piece.sent[..] {
+            [run] => cells(run),
+            runs => {
+                self.packed.clear();
+                runs.iter().for_each(|run| self.packed.extend_from_slice(cells(run)));
+                &self.packed
+            }
+        };
+        self.group.exchange_into(width, (sent, &piece.sent_counts), (ghosts, &piece.received_counts));
     }
 
     /// Sums the new rows' column sums or Gram matrix over the processes.
@@ -69,10 +76,11 @@ impl<'a> Shared<'a> {
     /// All rows of a mode, from a matrix that begins with this process's own.
     fn whole(&self, mode: usize, held: Array2<f32>) -> Array2<f32> {
         let (HeldRows { bounds, own, .. }, rank) = (self.exchanges[mode].held, held.ncols());
-        let own: Vec<f32> = held.into_iter().take(own * rank).collect();
+        let (held, _) = held.into_raw_vec_and_offset();
         let mut whole = Array2::zeros((bounds[self.group.size()], rank));
         let lengths = bounds.windows(2).map(|rows| (rows[1] - rows[0]) * rank);
-        self.group.gather_into(&own, parts_mut(whole.as_slice_mut().unwrap_or_default(), lengths));
+        self.group
+            .gather_into(&held[..own * rank], parts_mut(whole.as_slice_mut().unwrap_or_default(), lengths));
         whole
     }
 
@@ -96,8 +104,12 @@ impl Backend for Shared<'_> {
             previous: Vec::new(),
         };
         for (mode, factor) in state.factors.iter().enumerate() {
-            let rows: Vec<usize> = self.exchanges[mode].held.rows.iter().map(|&row| row as usize).collect();
-            part.factors.push(factor.select(Axis(0), &rows));
+            let rows = &self.exchanges[mode].held.rows;
+            let mut held = Array2::zeros((rows.len(), factor.ncols()));
+            for (mut held, &row) in held.rows_mut().into_iter().zip(rows) {
+                held.assign(&factor.row(row as usize));
+            }
+            part.factors.push(held);
             if self.needs_grams && state.grams.is_empty() {
                 part.grams.push(self.gram(mode, factor));
             }

@@ -98,8 +98,8 @@ struct Measured {
     rank: usize,
     method: Method,
     precision: Precision,
-    #[serde(flatten)]
-    shape: PassShape,
+    /// The longest segment, if one was asked for.
+    segment: Option<usize>,
     /// The entries over the time of an iteration.
     entries_per_second: f64,
     /// The sparse pass's bytes per second over `bandwidth`. Caches can lift it above 1.
@@ -231,7 +231,7 @@ impl Args {
                         rank,
                         method,
                         precision,
-                        shape,
+                        segment: shape.segment,
                         entries_per_second: tensor.nonzeros() as f64 / timings.iteration,
                         bandwidth_share: timings.pass_bytes / timings.kernels[0].seconds / bandwidth,
                         timings,
@@ -279,7 +279,7 @@ fn table(results: &[Measured]) -> String {
             format!("{:.0}%", result.bandwidth_share * 100.0),
         ]);
         row.push(format!("{error:.0e} {}", if verdict.passed() { "ok" } else { "FAILED" }));
-        let PassShape { lanes, segment } = result.shape;
+        let (lanes, segment) = (result.timings.lanes, result.segment);
         let shape = [
             lanes.map(|lanes| format!("{lanes} lanes")),
             segment.map(|entries| format!("segments of {entries}")),

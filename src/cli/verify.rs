@@ -15,7 +15,7 @@ use super::shared::Input;
 ///
 /// Without an input, it runs built-in cases that reach every kernel. With one, it compares each
 /// kernel of that model on your own data, then a whole run from the same start. Exits with 1 if an
-/// error is past its limit.
+/// error is past its limit. Here `--device auto` means the hardware GPU if there is one.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   polyad verify

@@ -37,6 +37,8 @@ pub struct Timings {
     pub iteration: f64,
     /// The bytes that the sparse passes of one iteration read and write, were nothing cached.
     pub pass_bytes: f64,
+    /// On a GPU, the threads that shared a row in the sparse pass.
+    pub lanes: Option<usize>,
     /// The sparse pass against the reference, on a sample of rows.
     pub verdict: Verdict,
 }
@@ -77,7 +79,14 @@ impl Fit {
             let verdict = check_sample(job, &mut *backend, &start)?;
             let iteration = time_iterations(job, &mut *backend, start, duration)?;
             let kernels = time_kernels(job, &mut *backend, duration)?;
-            Ok(Timings { prepare, kernels, iteration, pass_bytes: pass_bytes(job), verdict })
+            Ok(Timings {
+                prepare,
+                kernels,
+                iteration,
+                pass_bytes: pass_bytes(job),
+                lanes: job.device.lanes(&job.setup),
+                verdict,
+            })
         })
     }
 }

@@ -13,7 +13,7 @@ use crate::backend::{Demand, Device, Pass, Projector, Rule, Setup};
 use crate::limits::ensure_memory;
 use crate::model::{Model, Options, Solver, Stop, Training};
 use crate::tensor::{Mode, Problem, Tensor};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// For each matrix, its two modes among nouns, dependencies and words, and which of them it refits.
 const MATRICES: [([usize; 2], usize); 3] = [([0, 1], 0), ([0, 2], 1), ([1, 2], 0)];
@@ -106,11 +106,18 @@ fn backends<'a>(
     // Entries can be streamed and factors cannot, so the budget is divided by the rows. A little is
     // divided equally, for what each backend needs whatever its size.
     let fractions = rows.map(|own| 0.05 + 0.85 * own / rows.iter().sum::<f64>());
-    let build = |device: &Device| {
-        (0..3)
-            .map(|at| device.with_part_of_budget(fractions[at]).backend(&problems[at], &setups[at]))
-            .collect()
+    let build_one = |device: &Device, at: usize| {
+        let built = device.with_part_of_budget(fractions[at]).backend(&problems[at], &setups[at]);
+        built.map_err(|error| match error.kind() {
+            ErrorKind::TooLarge => error.in_context(format!(
+                "matrix {} gets {:.0}% of the budget, and",
+                at + 1,
+                100.0 * fractions[at]
+            )),
+            _ => error,
+        })
     };
+    let build = |device: &Device| (0..3).map(|at| build_one(device, at)).collect();
     Ok(device.place(demand, None, build)?.0)
 }
 

@@ -35,8 +35,8 @@ pub(crate) struct HeldRows {
 #[derive(Debug)]
 pub(crate) struct Piece {
     pub own: Range<usize>,
-    /// The own rows that each process reads, counted from the piece's first, and their numbers.
-    pub sent: Vec<u32>,
+    /// The own rows that each process reads, as runs counted from the piece's first, and their numbers.
+    pub sent: Vec<Range<usize>>,
     pub sent_counts: Vec<usize>,
     /// The rows that arrive, and how many come from each process.
     pub ghosts: Range<usize>,
@@ -70,9 +70,10 @@ impl HeldRows {
                 rows.extend(requests[owner].iter().map(|at| first as u32 + at));
             }
             let (sent, sent_counts) = group.exchange(&requests);
+            let runs = sent.chunk_by(|row, next| row + 1 == *next);
             pieces.push(Piece {
                 own: piece_rows(own.len(), piece, count),
-                sent,
+                sent: runs.map(|run| run[0] as usize..run[0] as usize + run.len()).collect(),
                 sent_counts,
                 ghosts: first_ghost..rows.len(),
                 received_counts: requests.iter().map(Vec::len).collect(),

@@ -118,6 +118,13 @@ fn the_shape_of_the_pass_changes_only_the_rounding() {
 #[test]
 fn a_budget_too_small_for_the_factors_is_refused_with_the_numbers() {
     let Some(device) = gpu(GpuOptions { memory: Some(100_000), ..GpuOptions::default() }) else { return };
-    let error = Fit::ntf(50).device(device).run(&zipf(&[900, 900], 20_000)).unwrap_err();
-    assert_mentions(&message(error), &["need at least", "97.7 KiB", "--gpu-memory"]);
+    let tensor = zipf(&[900, 900], 20_000);
+    for fit in [Fit::ntf(50), Fit::svd(20), Fit::tucker(&[30, 30])].map(|fit| fit.iterations(1)) {
+        let refusal = message(fit.clone().device(device.clone()).run(&tensor).unwrap_err());
+        assert_mentions(&refusal, &["need at least", "97.7 KiB", "--gpu-memory"]);
+        // What it names is enough.
+        let needed = refusal.split("at least ").nth(1).unwrap().split(" of ").next().unwrap();
+        let memory = Some(needed.parse::<bytesize::ByteSize>().unwrap().0);
+        fit.device(gpu(GpuOptions { memory, ..GpuOptions::default() }).unwrap()).run(&tensor).unwrap();
+    }
 }

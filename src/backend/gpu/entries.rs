@@ -10,7 +10,7 @@ use bytemuck::cast_slice;
 use super::kernels::{Kernels, NONE};
 use super::memory::{MOST_TRANSFER_BYTES, Memory, Region};
 use super::recorder::Recorder;
-use super::tiles::{Tile, fold_levels, tiles};
+use super::tiles::{Fold, Tile, fold_levels, tiles};
 use crate::Result;
 use crate::backend::Pass;
 use crate::limits::MAX_ORDER;
@@ -99,11 +99,24 @@ pub struct Entries {
     pub landing: Landing,
 }
 
-impl Entries {
+/// The entries on the host, with the buffers that a pass needs wherever its shards are.
+pub struct TiledEntries {
+    by_mode: Vec<Vec<Tile>>,
+    is_tiled: bool,
+    spare: Region,
+    losses: Region,
+    /// One for each tile.
+    folds: Vec<(Region, Vec<Vec<Fold>>)>,
+    /// The size of all shards, and of the smallest that could be streamed.
+    all_bytes: u64,
+    least_shard_bytes: u64,
+    longest_segment_bytes: u64,
+}
+
+impl TiledEntries {
     /// `segment_entries` is as [`PassShape::segment`](super::PassShape::segment).
     pub fn new(
         memory: &mut Memory,
-        recorder: &mut Recorder,
         kernels: &Kernels,
         problem: &Problem,
         block_rows: usize,
@@ -120,37 +133,62 @@ impl Entries {
         let most = |count: fn(&Tile) -> usize| all().map(count).max().unwrap_or(0) as u64;
         let spare = memory.allocate(most(|tile| tile.schedule.slots as usize) * kernels.row_bytes())?;
         let losses = memory.allocate(most(|tile| tile.schedule.segments.len()) * 4)?;
-        let folds = all().map(|tile| upload_folds(memory, recorder, tile)).collect::<Result<Vec<_>>>()?;
+        let mut folds = Vec::new();
+        for levels in all().map(|tile| fold_levels(&tile.schedule)) {
+            folds.push((memory.allocate(16 * levels.iter().flatten().count() as u64)?, levels));
+        }
 
         let segments = all().flat_map(|tile| &tile.schedule.segments);
         let longest_quads = segments.map(|segment| u64::from(segment.quads)).max().unwrap_or(0);
-        let longest_segment = 16 * (1 + problem.order() as u64 * longest_quads);
-        let all_bytes: u64 =
+        let longest_segment_bytes = 16 * (1 + problem.order() as u64 * longest_quads);
+        let all_bytes =
             all().map(|tile| 16 * (tile.vectors.len() + tile.schedule.segments.len()) as u64).sum();
-        let mut sharder = Sharder { order: problem.order(), most_bytes: memory.binding, streamed: 0 };
+        let least_shard_bytes = LEAST_SHARD_BYTES.max(longest_segment_bytes);
+        Ok(Self {
+            by_mode,
+            is_tiled,
+            spare,
+            losses,
+            folds,
+            all_bytes,
+            least_shard_bytes,
+            longest_segment_bytes,
+        })
+    }
+
+    /// The room that the shards need at the least.
+    pub fn least_bytes(&self) -> u64 {
+        self.all_bytes.min(2 * self.least_shard_bytes)
+    }
+
+    /// Fills what is left of the budget with shards.
+    pub fn upload(self, memory: &mut Memory, recorder: &mut Recorder) -> Result<Entries> {
+        memory.ensure_left(self.least_bytes())?;
+        let mut sharder = Sharder { order: self.by_mode.len(), most_bytes: memory.binding, streamed: 0 };
         let mut landing = Landing::default();
-        if all_bytes > memory.left() {
-            let least = LEAST_SHARD_BYTES.max(longest_segment);
-            memory.ensure_left(all_bytes.min(2 * least))?;
-            let streamed_bytes = (memory.left() / 8).clamp(least, least.max(MOST_TRANSFER_BYTES));
+        if self.all_bytes > memory.left() {
+            let streamed_bytes = (memory.left() / 8).min(MOST_TRANSFER_BYTES).max(self.least_shard_bytes);
             sharder.most_bytes = streamed_bytes.min(memory.binding);
-            let bytes = sharder.most_bytes.max(longest_segment);
+            let bytes = sharder.most_bytes.max(self.longest_segment_bytes) / 16 * 16;
             landing = Landing(vec![(memory.allocate(bytes)?, None), (memory.allocate(bytes)?, None)]);
         }
 
-        let (mut modes, mut folds) = (Vec::new(), folds.into_iter());
-        for tiles in by_mode {
+        let (mut modes, mut folds) = (Vec::new(), self.folds.into_iter());
+        for tiles in self.by_mode {
             let mut sharded = Vec::new();
             for (tile, (folds, levels)) in tiles.into_iter().zip(&mut folds) {
+                let levels = upload_folds(recorder, &folds, levels)?;
                 let shards = sharder.cut(memory, recorder, &tile)?;
                 let (blocks, segments) = (tile.blocks, tile.schedule.segments);
                 sharded.push(ShardedTile { blocks, segments, shards, folds, levels });
             }
             modes.push(sharded);
         }
-        Ok(Self { modes, is_tiled, spare, losses, landing })
+        Ok(Entries { modes, is_tiled: self.is_tiled, spare: self.spare, losses: self.losses, landing })
     }
+}
 
+impl Entries {
     /// Whether a row's entries can lie in several tiles, so that its sums must begin as zeros.
     pub fn adds_to_sums(&self) -> bool {
         self.is_tiled
@@ -164,19 +202,14 @@ impl Entries {
     }
 }
 
-fn upload_folds(
-    memory: &mut Memory,
-    recorder: &mut Recorder,
-    tile: &Tile,
-) -> Result<(Region, Vec<FoldLevel>)> {
-    let (mut all, mut levels) = (Vec::new(), Vec::new());
-    for level in fold_levels(&tile.schedule) {
-        levels.push(FoldLevel { first: all.len(), rows: level.iter().map(|fold| fold.row).collect() });
+fn upload_folds(recorder: &mut Recorder, to: &Region, levels: Vec<Vec<Fold>>) -> Result<Vec<FoldLevel>> {
+    let (mut all, mut placed) = (Vec::new(), Vec::new());
+    for level in levels {
+        placed.push(FoldLevel { first: all.len(), rows: level.iter().map(|fold| fold.row).collect() });
         all.extend(level.iter().map(|fold| fold.for_shader));
     }
-    let folds = memory.allocate(size_of_val(&*all) as u64)?;
-    recorder.upload(&folds, &[cast_slice(&all)])?;
-    Ok((folds, levels))
+    recorder.upload(to, &[cast_slice(&all)])?;
+    Ok(placed)
 }
 
 struct Sharder {

@@ -39,7 +39,6 @@ impl KrylovBuffers {
         let row_bytes = 16 * vecs as u64;
         // With no basis, the method works on the block alone.
         let basis_rows = if columns > 0 { rows } else { 0 };
-        memory.ensure_left(basis_rows as u64 * row_bytes + 2 * rows as u64 * kernels.row_bytes())?;
         let partial_bytes = CrossSum::new(rows, ROW_ALIGNMENT, vecs, kernels.vecs()).bytes(rows);
         let basis =
             BlockedMatrix::new(memory, basis_rows, aligned_rows(memory.binding, row_bytes), row_bytes)?;

@@ -75,11 +75,13 @@ impl<'a> Memory<'a> {
     }
 
     /// A zeroed storage buffer. An empty one still fills a binding that a kernel does not use.
+    ///
+    /// Past the budget it is only counted, so that [`Memory::ensure_left`] can name all that a job
+    /// needs. That must be called before any buffer is used.
     pub fn allocate(&mut self, bytes: u64) -> Result<Region> {
         let bytes = bytes.max(1).next_multiple_of(16);
-        self.ensure_left(bytes)?;
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let buffer = self.context.buffer(bytes, usage);
+        let buffer = self.context.buffer(if bytes <= self.left() { bytes } else { 16 }, usage);
         #[cfg(test)]
         let buffer = buffer.filter(|_| self.used + bytes <= self.capacity);
         self.context.check()?;
@@ -98,13 +100,17 @@ impl<'a> Memory<'a> {
 
     /// Refuses a run that needs `bytes` more than it has taken, if they are past the budget.
     pub fn ensure_left(&self, bytes: u64) -> Result<()> {
-        if bytes > self.left() {
-            let (needed, budget) = (ByteSize(self.used + bytes), ByteSize(self.budget));
+        if self.used + bytes > self.budget {
+            // Rounded up to the digits that are shown, so that a budget of this size is enough.
+            let tenth = 1024_u64.pow((self.used + bytes).ilog(1024)).div_ceil(10);
+            let (needed, budget) =
+                (ByteSize((self.used + bytes).next_multiple_of(tenth)), ByteSize(self.budget));
             let cause = format!(
                 "the factors and working buffers need at least {needed} of memory on {}, but may use {budget}",
                 self.context.info.name
             );
-            let help = "lower --rank, pass --device cpu, or allow more with --gpu-memory";
+            let help =
+                "lower --rank, pass --device cpu, free some of the card, or allow more with --gpu-memory";
             return Err(Error::too_large(cause).with_help(help));
         }
         Ok(())

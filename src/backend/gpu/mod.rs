@@ -37,7 +37,7 @@ use ndarray::{Array2, aview1, s};
 pub(super) use self::adapter::{adapters, equal_cards};
 pub(super) use self::budget::Capacity;
 pub(super) use self::context::Context;
-use self::entries::{Entries, Gather};
+use self::entries::{Entries, Gather, TiledEntries};
 use self::factors::Storage;
 use self::kernels::{Kernels, Term};
 use self::krylov::KrylovBuffers;
@@ -66,7 +66,7 @@ pub struct GpuOptions {
 }
 
 /// Overrides for how the sparse pass is cut up, to find out what suits a card.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PassShape {
     /// The threads that share a row, as far as the row, the subgroup and the registers allow.
     pub lanes: Option<usize>,
@@ -112,6 +112,10 @@ impl Card {
     /// one binding need other sparse passes, which are then compiled beside the layout.
     pub fn compile(&self, order: usize, setup: &Setup) {
         self.context.compiling(self.kernels(order, setup).sources(1), || ());
+    }
+
+    pub fn lanes(&self, setup: &Setup) -> usize {
+        self.kernels(2, setup).pass_team().lanes
     }
 
     /// The least rank at which each team of a rule's kernels is used, with a name for it.
@@ -174,6 +178,9 @@ impl Gpu {
         let model = ModelBuffers::new(memory, kernels, storage, &held, &own)?;
         let summed_rows: &[usize] = if setup.task == Task::Updates { &held } else { &[] };
         let (totals, losses) = (Totals::new(memory, kernels, summed_rows)?, LossReadback::new(memory)?);
+        let tiled = TiledEntries::new(memory, kernels, problem, storage.block_rows, card.shape.segment)?;
+        // A task's scratch space grows with what is left, of which it must not take the shards' least.
+        memory.used += tiled.least_bytes();
         let task = match setup.task {
             Task::Updates => TaskBuffers::Updates,
             Task::Svd { mode, columns } => {
@@ -185,9 +192,9 @@ impl Gpu {
                 TaskBuffers::Tucker(TuckerBuffers::new(memory, ranks, &held, &setup.free)?)
             }
         };
+        memory.used -= tiled.least_bytes();
         let mut recorder = Recorder::new(card.context.clone(), Some(kernels.clone()), memory)?;
-        let entries =
-            Entries::new(memory, &mut recorder, kernels, problem, storage.block_rows, card.shape.segment)?;
+        let entries = tiled.upload(memory, &mut recorder)?;
         let (kernels, is_first) = (kernels.clone(), problem.is_first());
         Ok(Self { recorder, kernels, held, own, is_first, model, entries, losses, totals, task })
     }

@@ -6,7 +6,7 @@ use super::kernels::Kernels;
 use super::matrix::BlockedMatrix;
 use super::memory::{Memory, Region};
 use crate::Result;
-use crate::backend::{Precision, Rule};
+use crate::backend::Rule;
 
 /// The rows of `Columns` in `shaders/model.wgsl` that the host reads and writes.
 pub struct Columns;
@@ -48,12 +48,6 @@ impl ModelBuffers {
         let (setup, row_bytes, order) = (&kernels.setup, kernels.row_bytes(), held.len());
         let longest = |shape: &[usize]| shape.iter().copied().max().unwrap_or(0);
         let previous_rows = |mode| (setup.extrapolates && setup.free.contains(&mode)).then_some(own[mode]);
-
-        // Checked as a whole, so that a refusal names about all that is needed.
-        let factor_rows: usize = held.iter().sum();
-        let mirror_rows = if setup.precision == Precision::Mixed { factor_rows / 2 } else { 0 };
-        let working_rows = (0..order).filter_map(previous_rows).sum::<usize>() + longest(own) + longest(held);
-        memory.ensure_left((factor_rows + mirror_rows + working_rows) as u64 * row_bytes)?;
 
         let factors = Factors::new(memory, kernels, storage, held)?;
         let mut matrix = |rows| BlockedMatrix::new(memory, rows, storage.block_rows, row_bytes);

@@ -91,7 +91,8 @@ fn methods() -> Vec<Case> {
         Case::usual("PARAFAC", parafac(10)),
         Case::usual("PARAFAC, mixed precision", mixed(parafac(10))),
         Case { has_run: false, ..Case::new("PARAFAC, rank 70", parafac(70), &[30, 40, 50], 5000) },
-        Case::new("PARAFAC, singular system", parafac(10), &[200, 6], 2000),
+        // Rounding alone can move the factors along the directions that such a system leaves open.
+        Case { has_run: false, ..Case::new("PARAFAC, singular system", parafac(10), &[200, 6], 2000) },
         Case::new("SVD", Fit::svd(10), &[300, 400], 10_000),
         Case::usual("Tucker", tucker(&[4, 9, 6])),
     ]
