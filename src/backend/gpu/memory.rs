@@ -81,11 +81,12 @@ impl<'a> Memory<'a> {
     pub fn allocate(&mut self, bytes: u64) -> Result<Region> {
         let bytes = bytes.max(1).next_multiple_of(16);
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let buffer = self.context.buffer(if bytes <= self.left() { bytes } else { 16 }, usage);
+        let is_allowed = bytes <= self.left();
+        let buffer = self.context.buffer(if is_allowed { bytes } else { 16 }, usage);
         #[cfg(test)]
         let buffer = buffer.filter(|_| self.used + bytes <= self.capacity);
         self.context.check()?;
-        self.refused = buffer.is_none().then_some(bytes);
+        self.refused = (buffer.is_none() && is_allowed).then_some(bytes);
         let buffer = buffer.ok_or_else(|| {
             let cause = format!(
                 "{} is out of memory at {}, before it holds the factors",
