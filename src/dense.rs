@@ -80,7 +80,7 @@ fn owned(matrix: &Mat<f64>) -> Array2<f64> {
 
 pub fn not_finite<E>(_: E) -> Error {
     Error::device("the model is no longer made of finite numbers")
-        .with_help("`polyad verify` on the same input shows whether the device is at fault")
+        .with_hint("`polyad verify` on the same input shows whether the device is at fault")
 }
 
 /// The falling eigenvalues of a symmetric matrix, given by its lower half, and their vectors as columns.

@@ -26,13 +26,14 @@ extern crate self as polyad;
 pub mod cli;
 
 mod backend;
+mod choice;
 mod corpus;
 mod dense;
-mod error;
 pub mod eval;
 mod group;
 mod io;
 pub mod limits;
+mod messages;
 mod model;
 #[cfg(feature = "mpi")]
 mod mpi;
@@ -41,15 +42,20 @@ pub mod semantics;
 mod solve;
 mod tensor;
 
+pub(crate) use messages::message;
+
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
 
 pub use backend::{Device, DeviceInfo, DeviceKind, GpuOptions, PassShape, Precision, devices};
+pub use choice::Choice;
 pub use corpus::{Case, Context, CorpusSize, Count, CountProgress, Counted, Side, Slot, Token, Unit, Window};
-pub use error::{Error, ErrorKind, Place, Result};
 pub use group::Group;
 pub use io::{Decimal, ReadOptions, ReadProgress, Reading, TensorFormat, check_writable};
+pub use messages::{
+    Cause, Error, ErrorKind, Hint, Message, Note, Operation, Place, Result, Setting, Term, Value,
+};
 pub use model::{
     Comparison, Completion, ExportFormat, Kind, Loss, Model, OPEN_SLOT, Options, Pair, Restart, Score,
     ScoreBy, ScoredTuple, Solver, Stop, Training,

@@ -2,10 +2,9 @@
 
 use std::sync::LazyLock;
 
-use bytesize::ByteSize;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-use crate::{Error, Result};
+use crate::{Cause, Error, ErrorKind, Result};
 
 /// The most modes that a tensor may have. The fewest is 2.
 pub const MAX_ORDER: usize = 8;
@@ -53,10 +52,12 @@ pub(crate) fn free_memory() -> u64 {
 
 /// Refuses a job that needs more memory than the machine has.
 pub(crate) fn ensure_memory(bytes: u64, job: impl FnOnce() -> String) -> Result<()> {
-    let (needed, present) = (ByteSize(bytes), ByteSize(machine_memory()));
-    if needed > present {
-        let cause = format!("{} needs {needed} of memory, but this machine has {present}", job());
-        return Err(Error::too_large(cause));
+    let present = machine_memory();
+    if bytes > present {
+        return Err(Error::new(
+            ErrorKind::OutOfMemory,
+            Cause::OutOfMemory { job: job(), needed: bytes, present },
+        ));
     }
     Ok(())
 }

@@ -41,7 +41,7 @@ impl Space {
                 return Ok(Pages { map, len, items: PhantomData });
             }
             _ => MmapMut::map_anon(bytes).map_err(|error| {
-                Error::too_large(format!("cannot get {} of memory: {error}", ByteSize(bytes as u64)))
+                Error::out_of_memory(format!("cannot get {} of memory: {error}", ByteSize(bytes as u64)))
             })?,
         };
         // Only a hint: a system without huge pages refuses it.

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from ._model import Score as Score
     from ._model import load as load
     from ._nmf import NMF as NMF
+    from ._notes import NoteWarning as NoteWarning
+    from ._notes import ReadWarning as ReadWarning
     from ._tensor import Tensor as Tensor
     from ._tensor import count as count
     from ._tensor import tensor as tensor
@@ -38,6 +40,7 @@ _NAMES = {
     "_fit": ("Tuning", "devices", "fit", "interleave", "tune"),
     "_model": ("Model", "Score", "load"),
     "_nmf": ("NMF",),
+    "_notes": ("NoteWarning", "ReadWarning"),
     "_tensor": ("Tensor", "count", "tensor"),
     "_words": ("Vectors", "expressions", "senses"),
 }

@@ -1,27 +1,24 @@
 //! Calls the library without the GIL, and turns its failures into Python's.
 
-use std::ffi::CString;
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, Once, PoisonError, mpsc};
 use std::time::Duration;
 
 use polyad::cli::DeviceArgs;
-use polyad::{Device, ErrorKind};
-use pyo3::exceptions::{
-    PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError, PyRuntimeWarning, PyTypeError,
-    PyValueError,
-};
+use polyad::{Device, Note};
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::terms::{exception, spell};
+
 /// What a call and the Python thread that waits for it tell each other.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Caller {
-    has_left: AtomicBool,
-    /// Why `auto` took the CPU for a job that was meant for the GPU.
-    fallback: Arc<OnceLock<String>>,
+    has_left: Arc<AtomicBool>,
+    notes: Arc<Mutex<Vec<Note>>>,
 }
 
 impl Caller {
@@ -29,74 +26,31 @@ impl Caller {
         if self.has_left.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    /// Opens a device whose fallback to the CPU becomes a warning.
+    /// Keeps notes, which become warnings when the call ends.
+    pub fn note(&self, notes: impl IntoIterator<Item = Note>) {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner).extend(notes);
+    }
+
     pub fn device(&self, options: &DeviceArgs) -> polyad::Result<Device> {
-        let fallback = self.fallback.clone();
-        Ok(options.named(None)?.on_fallback(move |reason| drop(fallback.set(reason.to_string()))))
+        let device = options.named(None)?;
+        self.note(device.notes());
+        // A call may run many fits.
+        let (caller, once) = (self.clone(), Once::new());
+        Ok(device.on_fallback(move |note| once.call_once(|| caller.note([note.clone()]))))
     }
 
     fn warn(&self, py: Python) -> PyResult<()> {
-        let Some(reason) = self.fallback.get() else { return Ok(()) };
-        let message = CString::new(format!("polyad used the CPU, because {reason}"))?;
-        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &message, 2)
+        let notes = std::mem::take(&mut *self.notes.lock().unwrap_or_else(PoisonError::into_inner));
+        warn(py, &notes)
     }
 }
 
-/// The library's messages name the command's options. Python's are the same, but for their spelling.
-fn in_python_terms(message: &str) -> String {
-    let word =
-        |word: &str| word.strip_prefix("--").map_or(word.to_owned(), |option| option.replace('-', "_"));
-    message.replace("'--", "' --").split(' ').map(word).collect::<Vec<_>>().join(" ").replace("' ", "'")
-}
-
-pub fn exception(error: polyad::Error) -> PyErr {
-    let message = format!(
-        "{error}{}",
-        error.help().map(|help| format!("; {}", in_python_terms(help))).unwrap_or_default()
-    );
-    match error.kind() {
-        ErrorKind::Io | ErrorKind::ClosedPipe => PyOSError::new_err(message),
-        ErrorKind::Options => PyValueError::new_err(in_python_terms(&message)),
-        ErrorKind::TooLarge if message.contains("memory") => PyMemoryError::new_err(message),
-        ErrorKind::Device => PyRuntimeError::new_err(message),
-        ErrorKind::Interrupted => PyKeyboardInterrupt::new_err(message),
-        _ => PyValueError::new_err(message),
+pub fn warn(py: Python, notes: &[Note]) -> PyResult<()> {
+    for note in notes {
+        let arguments = (note.message().spell(spell), matches!(note, Note::Read { .. }));
+        py.import("polyad._notes")?.call_method1("warn", arguments)?;
     }
-}
-
-pub fn parse<A: clap::Args>(words: Vec<String>) -> PyResult<A> {
-    let command = A::augment_args(clap::Command::new("polyad").no_binary_name(true).disable_help_flag(true));
-    command.try_get_matches_from(words).and_then(|matches| A::from_arg_matches(&matches)).map_err(|error| {
-        let text = error.to_string();
-        let lines = text
-            .lines()
-            .map(str::trim)
-            .take_while(|line| !line.starts_with("Usage"))
-            .filter(|line| !line.is_empty());
-        let message = lines
-            .collect::<Vec<_>>()
-            .join("; ")
-            .trim_start_matches("error: ")
-            .replace("'--", "'")
-            .replace("argument", "option");
-        if error.kind() == clap::error::ErrorKind::UnknownArgument {
-            PyTypeError::new_err(message)
-        } else {
-            PyValueError::new_err(message)
-        }
-    })
-}
-
-/// One value of an option that has a fixed set.
-pub fn choice<V: clap::ValueEnum>(name: &str) -> PyResult<V> {
-    V::from_str(&name.replace('_', "-"), true).map_err(|_| {
-        let names: Vec<String> = V::value_variants()
-            .iter()
-            .filter_map(V::to_possible_value)
-            .map(|value| value.get_name().to_owned())
-            .collect();
-        PyValueError::new_err(format!("{name:?} is none of {}", names.join(", ")))
-    })
+    Ok(())
 }
 
 /// A forked process has none of its parent's threads, so it gets a pool of its own.
@@ -123,12 +77,12 @@ pub fn briefly<T: Send>(py: Python, work: impl FnOnce() -> polyad::Result<T> + S
     unless_panicked(py.detach(|| catch_unwind(AssertUnwindSafe(|| pool.install(work)))))
 }
 
-/// Runs work while this thread listens for Ctrl-C. That raises at once, and the work ends at its next look.
+/// Runs work while this thread listens for Ctrl-C. That raises at once, and the work ends at its next check.
 pub fn run<T: Send + 'static>(
     py: Python,
     work: impl FnOnce(&Caller) -> polyad::Result<T> + Send + 'static,
 ) -> PyResult<T> {
-    let (caller, (sender, receiver)) = (Arc::new(Caller::default()), mpsc::channel());
+    let (caller, (sender, receiver)) = (Caller::default(), mpsc::channel());
     let (theirs, receiver) = (caller.clone(), Mutex::new(receiver));
     pool()?.spawn(move || drop(sender.send(catch_unwind(AssertUnwindSafe(|| work(&theirs))))));
     loop {

@@ -1,14 +1,15 @@
 //! What makes models.
 
 use numpy::PyReadonlyArray2;
-use polyad::cli::{DeviceArgs, ModelArgs, RunArgs};
+use polyad::cli::{CutArgs, DeviceArgs, ModelArgs, RunArgs};
 use polyad::eval::Pseudo;
-use polyad::{Cuts, Fit, Search};
+use polyad::{Fit, Search};
 use pyo3::prelude::*;
 
-use crate::call::{Caller, briefly, json, parse, run};
+use crate::call::{Caller, briefly, json, run};
 use crate::model::Model;
 use crate::tensor::Tensor;
+use crate::terms::parse;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -64,7 +65,7 @@ struct PseudoOptions {
     #[command(flatten)]
     pseudo: Pseudo,
     #[command(flatten)]
-    cuts: Cuts,
+    cuts: CutArgs,
     #[command(flatten)]
     device: DeviceArgs,
 }
@@ -73,6 +74,6 @@ struct PseudoOptions {
 pub fn pseudo(py: Python, tensor: &Tensor, options: Vec<String>) -> PyResult<String> {
     let (tensor, PseudoOptions { pseudo, cuts, device }) = (tensor.0.clone(), parse(options)?);
     json(py, move |caller| {
-        pseudo.run(&tensor.cut(&cuts)?, &caller.device(&device)?, |_, _, _| caller.onward())
+        pseudo.run(&tensor.cut(&cuts.cuts())?, &caller.device(&device)?, |_, _, _| caller.onward())
     })
 }

@@ -6,6 +6,7 @@ mod call;
 mod fit;
 mod model;
 mod tensor;
+mod terms;
 mod words;
 
 #[pyo3::pymodule]

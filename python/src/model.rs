@@ -8,8 +8,9 @@ use polyad::cli::DeviceArgs;
 use polyad::{Completion, Score, eval};
 use pyo3::prelude::*;
 
-use crate::call::{briefly, choice, json, parse, run};
+use crate::call::{briefly, json, run};
 use crate::tensor::{Described, Tensor, described};
+use crate::terms::{choice, parse};
 
 #[pyclass(frozen, module = "polyad._native")]
 pub struct Model(pub Arc<polyad::Model>);

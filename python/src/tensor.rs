@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use numpy::{PyArray1, PyReadonlyArray1};
-use polyad::cli::Treatment;
-use polyad::{Column, Count, Mode, ReadOptions, TensorFormat};
+use polyad::cli::{CountArgs, ReadArgs, Treatment};
+use polyad::{Column, Mode, TensorFormat};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::call::{briefly, choice, exception, parse, run};
+use crate::call::{briefly, run};
 use crate::fit::Options;
+use crate::terms::{choice, exception, parse};
 
 #[pyclass(frozen, module = "polyad._native")]
 pub struct Tensor(pub polyad::Tensor);
@@ -31,7 +32,7 @@ pub fn choose_columns(
     rows: Vec<Vec<String>>,
     options: Vec<String>,
 ) -> PyResult<(Vec<usize>, Option<usize>)> {
-    parse::<ReadOptions>(options)?.choose_columns(&header, &rows).map_err(exception)
+    parse::<ReadArgs>(options)?.options().choose_columns(&header, &rows).map_err(exception)
 }
 
 #[pymethods]
@@ -44,7 +45,7 @@ impl Tensor {
         options: Vec<String>,
         fit: Option<Vec<String>>,
     ) -> PyResult<Self> {
-        let (options, fit) = (parse::<ReadOptions>(options)?, fit.map(parse::<Options>).transpose()?);
+        let (options, fit) = (parse::<ReadArgs>(options)?.options(), fit.map(parse::<Options>).transpose()?);
         run(py, move |caller| {
             let warm_up = |reports| {
                 // The fit itself reports what is wrong with its options.
@@ -58,7 +59,7 @@ impl Tensor {
 
     #[staticmethod]
     fn count(py: Python, paths: Vec<PathBuf>, options: Vec<String>) -> PyResult<Vec<Self>> {
-        let count: Count = parse(options)?;
+        let count = parse::<CountArgs>(options)?.count();
         run(py, move |caller| {
             Ok(count.run_with(&paths, |_| caller.onward())?.tensors.into_iter().map(Self).collect())
         })

@@ -9,10 +9,11 @@ use polyad::semantics::{self, Clusterer, Clustering, Expression, SenseMethod, Se
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 
-use crate::call::{briefly, choice, json, parse, run};
+use crate::call::{briefly, json, run};
 use crate::fit::Options;
 use crate::model::Model;
 use crate::tensor::Tensor;
+use crate::terms::{choice, parse};
 
 #[pyclass(frozen, module = "polyad._native")]
 pub struct Vectors(Arc<semantics::Vectors>);

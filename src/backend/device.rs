@@ -9,7 +9,7 @@ use super::cpu::{self, Vectors};
 use super::gpu::{Capacity, Card, Context, Gpu, GpuOptions, PassShape, adapters, equal_cards};
 use super::{Projector, Reference, Rule, Setup};
 use crate::tensor::Problem;
-use crate::{Error, Result};
+use crate::{Error, Note, Result};
 
 /// What sort of thing a device is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -60,7 +60,7 @@ pub(super) enum Choice {
     Reference,
 }
 
-type Listener = Arc<dyn Fn(&Error) + Send + Sync>;
+type Listener = Arc<dyn Fn(&Note) + Send + Sync>;
 
 /// A device that is chosen anew for each job.
 #[derive(Clone, Default)]
@@ -97,7 +97,7 @@ impl Auto {
 
     pub fn report(&self, reason: &Error) {
         if let Some(listener) = &self.on_fallback {
-            listener(reason);
+            listener(&Note::UsedCpu { reason: reason.clone() });
         }
     }
 }
@@ -109,10 +109,10 @@ impl Device {
         Self(Choice::Auto(Auto::default()))
     }
 
-    /// Has [`Device::auto`] call `listener` with the reason whenever it takes the CPU for a job that
+    /// Has [`Device::auto`] call `listener` with a note whenever it takes the CPU for a job that
     /// a GPU was meant for. Any other device fails instead, and ignores this.
     #[must_use]
-    pub fn on_fallback(mut self, listener: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+    pub fn on_fallback(mut self, listener: impl Fn(&Note) + Send + Sync + 'static) -> Self {
         if let Choice::Auto(auto) = &mut self.0 {
             auto.on_fallback = Some(Arc::new(listener));
         }
@@ -164,7 +164,7 @@ impl Device {
     /// counted from 0. A device that is missing is an error, never a fallback.
     pub fn named(name: &str, options: GpuOptions) -> Result<Self> {
         let missing =
-            |cause: String| Error::device(cause).with_help("`polyad devices` lists what --device can name");
+            |cause: String| Error::device(cause).with_hint("`polyad devices` lists what --device can name");
         match name.trim().to_lowercase().as_str() {
             "auto" => Ok(Self(Choice::Auto(Auto { options, ..Auto::default() }))),
             "cpu" => Ok(Self::cpu()),
@@ -233,10 +233,17 @@ impl Device {
         matches!(self.0, Choice::Auto(_))
     }
 
-    /// Whether this is a GPU whose subgroups failed the probe that it gets as it opens. Its threads
-    /// then talk through workgroup memory, which is as exact but slower.
-    pub fn has_faulty_subgroups(&self) -> bool {
-        matches!(&self.0, Choice::Gpu(Card { context, options, .. }) if !options.baseline && context.claims_subgroups_in_vain())
+    /// What is unusual about this device.
+    pub fn notes(&self) -> Vec<Note> {
+        let Choice::Gpu(Card { context, options, .. }) = &self.0 else { return Vec::new() };
+        let mut notes = Vec::new();
+        if context.info.kind == DeviceKind::SoftwareGpu {
+            notes.push(Note::SoftwareAdapter { name: context.info.name.clone() });
+        }
+        if !options.baseline && context.claims_subgroups_in_vain() {
+            notes.push(Note::FaultySubgroups { name: context.info.name.clone() });
+        }
+        notes
     }
 
     pub(crate) fn is_gpu(&self) -> bool {

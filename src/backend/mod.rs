@@ -16,6 +16,7 @@ mod shared;
 
 use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 pub(crate) use cpu::ln_shifted;
 pub use device::{Device, DeviceInfo, DeviceKind, devices};
@@ -25,11 +26,25 @@ pub(crate) use placement::Demand;
 pub(crate) use reference::Reference;
 pub(crate) use shared::{Exchange, Shared};
 
-use crate::{Error, Result};
+use crate::{Choice, Error, Result};
 
 /// What the gathers of the sparse pass read. Sums are `f32` either way.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    EnumMessage,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Precision {
     /// The factors themselves
     #[default]
@@ -37,6 +52,8 @@ pub enum Precision {
     /// A half-precision mirror of the factors, which halves the memory traffic
     Mixed,
 }
+
+impl Choice for Precision {}
 
 /// How a row B = U∘λ of the factor being refitted follows from its sums M. H is the product of
 /// the other modes' Gram matrices.

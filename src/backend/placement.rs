@@ -66,7 +66,7 @@ impl Device {
             let (some_have, some_lack) = (in_any(group, is_gpu), in_any(group, !is_gpu));
             if some_have && some_lack {
                 return Err(
-                    Error::device("only some of the processes have a GPU").with_help("pass --device cpu")
+                    Error::device("only some of the processes have a GPU").with_hint("pass --device cpu")
                 );
             }
             return build_on(self.with_budget(demand, group));
@@ -84,11 +84,11 @@ impl Device {
             return build_on(Device::cpu());
         };
         let built = build_on(card.with_budget(demand, group));
-        let refusal = built.as_ref().err().filter(|error| error.kind() == ErrorKind::TooLarge);
+        let refusal = built.as_ref().err().filter(|error| error.kind() == ErrorKind::OutOfMemory);
         if !in_any(group, refusal.is_some()) {
             return built;
         }
-        auto.report(refusal.unwrap_or(&Error::too_large("the factors do not fit another process's GPU")));
+        auto.report(refusal.unwrap_or(&Error::out_of_memory("the factors do not fit another process's GPU")));
         drop(built);
         build_on(Device::cpu())
     }

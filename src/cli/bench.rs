@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use polyad::{
-    Device, DeviceKind, Fit, Loss, PassShape, Precision, ReadOptions, Solver, Tensor, TensorFormat, Timings,
+    Choice, Device, DeviceKind, Fit, Loss, PassShape, Precision, Solver, Tensor, TensorFormat, Timings,
     Workload,
 };
 use serde::Serialize;
@@ -14,8 +14,10 @@ use serde_json::json;
 use super::Usage;
 use super::console::Console;
 use super::device_args::{GpuArgs, with_notes};
+use super::input::{Input, ReadArgs};
+use super::output::check_output;
 use super::print;
-use super::shared::{self, Input};
+use super::terms::choice;
 
 /// Time this machine's devices, and check the results
 #[derive(clap::Args)]
@@ -44,7 +46,7 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     method: Vec<Method>,
     /// The precisions to time
-    #[arg(long, value_delimiter = ',', default_value = "f32,mixed", ignore_case = true)]
+    #[arg(long, value_delimiter = ',', default_value = "f32,mixed", ignore_case = true, value_parser = choice::<Precision>())]
     precision: Vec<Precision>,
     /// The devices to time [default: every hardware GPU, and the CPU]
     #[arg(long, value_delimiter = ',')]
@@ -58,7 +60,7 @@ pub struct Args {
     #[command(flatten)]
     gpu: GpuArgs,
     #[command(flatten)]
-    options: ReadOptions,
+    options: ReadArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum, Serialize)]
@@ -162,7 +164,7 @@ impl Args {
                 Usage("--write takes one workload, and a file whose name tells a format".into()).into()
             );
         };
-        shared::check_output(path, &[])?;
+        check_output(path, &[])?;
         console.wrote(&self.generate(name)?.write(path, format)?)
     }
 
@@ -265,7 +267,7 @@ fn table(results: &[Measured]) -> String {
             result.workload.clone(),
             result.rank.to_string(),
             print::name(result.method),
-            print::name(result.precision),
+            result.precision.name().to_owned(),
         ];
         row.extend(
             kernels

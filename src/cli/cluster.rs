@@ -5,8 +5,8 @@ use polyad::semantics::{Clusterer, Clustering};
 use serde_json::{Value, json};
 
 use super::console::Console;
+use super::output::check_table_output;
 use super::print;
-use super::shared;
 use super::words::WordSource;
 
 /// Group similar words
@@ -36,9 +36,9 @@ pub fn default_count(words: usize) -> usize {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        self.output.iter().try_for_each(|output| {
-            shared::check_table_output(output, std::slice::from_ref(&self.source.source))
-        })?;
+        self.output
+            .iter()
+            .try_for_each(|output| check_table_output(output, std::slice::from_ref(&self.source.source)))?;
         let vectors =
             self.source.vectors(|_| 0, console)?.most_frequent(self.words.unwrap_or(usize::MAX), |_| true)?;
         let busy = console.busy("clustering");

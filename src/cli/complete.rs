@@ -2,13 +2,14 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::{Completion, Model, ReadOptions, Score, ScoreBy};
+use polyad::{Choice, Completion, Model, Score, ScoreBy};
 use serde_json::{Value, json};
 
 use super::console::Console;
+use super::input::ReadArgs;
 use super::print;
 use super::score;
-use super::shared::merged;
+use super::terms::choice;
 
 /// Rank the fillers of an open slot
 #[derive(clap::Args)]
@@ -26,24 +27,24 @@ pub struct Args {
     #[arg(long, default_value_t = 10, value_name = "N")]
     top: usize,
     /// What to rank by
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    #[arg(long, default_value = ScoreBy::default().name(), ignore_case = true, value_parser = choice::<ScoreBy>())]
     by: ScoreBy,
     /// Leave out the tuples of these files, such as the training data
     #[arg(long, num_args = 1.., value_name = "INPUT")]
     known: Vec<PathBuf>,
     #[command(flatten)]
-    options: ReadOptions,
+    options: ReadArgs,
 }
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let (model, tuple) = (Model::load(&self.model)?, score::slots(&self.tuple));
-        let seen = (!self.known.is_empty()).then(|| self.options.read(&self.known)).transpose()?;
+        let seen = (!self.known.is_empty()).then(|| self.options.read(&self.known, console)).transpose()?;
         let mut open: Vec<usize> = (0..tuple.len()).filter(|&mode| tuple[mode].is_none()).collect();
         // With none, the library says what is wrong.
         open.resize(open.len().max(1), 0);
         let fillers = |&mode: &usize| {
-            let how = Completion { mode: Some(mode), by: self.by, seen: seen.as_ref().map(|read| &read.0) };
+            let how = Completion { mode: Some(mode), by: self.by, seen: seen.as_ref() };
             let fillers: Vec<_> = model.complete_with(&tuple, how)?.take(self.top).collect();
             Ok((model.modes()[mode].name(), fillers))
         };
@@ -53,7 +54,7 @@ impl Args {
                 let results =
                     slots.iter().flat_map(|(mode, fillers)| fillers.iter().map(move |filler| (mode, filler)));
                 let result = |(mode, (label, score)): (_, &(Cow<str>, Score))| {
-                    merged([json!({ "mode": mode, "label": label }), json!(score)])
+                    print::merged([json!({ "mode": mode, "label": label }), json!(score)])
                 };
                 json!({ "results": results.map(result).collect::<Value>() })
             },

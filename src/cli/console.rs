@@ -5,9 +5,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use polyad::Note;
 
-use super::print::{facts, printable};
-use super::shared::{is_standard_output, names};
+use super::print::{facts, names, printable};
+use super::terms::spell;
 
 #[derive(Clone)]
 pub struct Console {
@@ -39,7 +40,16 @@ impl Console {
         self.result(|| serde_json::json!({ "files": files }), || facts([("wrote", files.join(", "))]))
     }
 
-    pub fn note(&self, note: &str) {
+    /// Prints the library's notes.
+    pub fn notes<'a>(&self, notes: impl IntoIterator<Item = &'a Note>) {
+        for note in notes {
+            let prefix = if matches!(note, Note::Read { .. }) { "" } else { "note: " };
+            self.say(&format!("{prefix}{}", note.message().spell(spell)));
+        }
+    }
+
+    /// Prints a line about the command's own work.
+    pub fn say(&self, note: &str) {
         if !self.quiet {
             // With standard error closed there is nowhere left to complain.
             let _ = writeln!(io::stderr(), "{}", printable(note));
@@ -63,6 +73,10 @@ impl Console {
         }
         bar
     }
+}
+
+pub fn is_standard_output(path: &Path) -> bool {
+    path == Path::new("-")
 }
 
 pub fn style(template: &str) -> ProgressStyle {

@@ -3,8 +3,9 @@ use polyad::{Tensor, TensorFormat};
 use serde_json::Value;
 
 use super::console::Console;
-use super::model_args::Treatment;
-use super::shared::{Input, TensorOutput};
+use super::input::Input;
+use super::output::TensorOutput;
+use super::treatment::Treatment;
 
 /// Write a tensor in another format; select, reorder or unfold its modes; cut or weight it
 #[derive(clap::Args)]

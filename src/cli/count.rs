@@ -2,13 +2,15 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use polyad::{Context, Count, CountProgress, Counted, Tensor, TensorFormat};
+use polyad::{Choice, Context, Count, CountProgress, Counted, Tensor, TensorFormat};
 use serde_json::{Value, json};
 
 use super::Usage;
-use super::console::{Console, style};
+use super::console::{Console, is_standard_output, style};
+use super::count_args::CountArgs;
+use super::output::TensorOutput;
 use super::print;
-use super::shared::{self, Size, TensorOutput};
+use super::size::Size;
 
 /// Count words in their contexts, in plain text or CoNLL-U
 ///
@@ -27,15 +29,16 @@ pub struct Args {
     #[command(flatten)]
     output: TensorOutput,
     #[command(flatten)]
-    count: Count,
+    count: CountArgs,
 }
 
 impl Args {
-    pub fn run(mut self, console: &Console) -> Result<()> {
+    pub fn run(self, console: &Console) -> Result<()> {
+        let mut count = self.count.count();
         let output = &self.output.output;
-        self.count.check_output(&self.corpus, output)?;
-        let format = match self.count.context {
-            Context::Interleaved if shared::is_standard_output(output) => {
+        count.check_output(&self.corpus, output)?;
+        let format = match count.context {
+            Context::Interleaved if is_standard_output(output) => {
                 return Err(Usage("three matrices need a folder, so name one with -o".into()).into());
             }
             Context::Interleaved => {
@@ -53,39 +56,16 @@ impl Args {
             _ => self.output.check(&self.corpus, console)?,
         };
         // The system's temporary folder is often small, or in memory.
-        if self.count.scratch.is_none()
-            && !shared::is_standard_output(output)
-            && (output.is_file() || !output.exists())
-        {
-            self.count.scratch = std::path::absolute(output)?.parent().map(Into::into);
+        if count.scratch.is_none() && !is_standard_output(output) && (output.is_file() || !output.exists()) {
+            count.scratch = std::path::absolute(output)?.parent().map(Into::into);
         }
-        let Counted { tensors, size, .. } = self.count(console)?;
+        let Counted { tensors, size, .. } = count_corpus(&count, &self.corpus, console)?;
         let sentences = print::counted(size.sentences as usize, "sentence", "sentences");
-        console.note(&format!("read {sentences}, {}", print::counted(size.words as usize, "word", "words")));
+        console.say(&format!("read {sentences}, {}", print::counted(size.words as usize, "word", "words")));
         match &tensors[..] {
             [tensor] => self.output.write(tensor, format, json!(size), console),
             several => write_folder(several, &self.output.output, format, json!(size), console),
         }
-    }
-
-    fn count(&self, console: &Console) -> polyad::Result<Counted> {
-        let bar = console.busy("reading");
-        let counting = std::sync::Once::new();
-        bar.set_style(style("{bar:30} {msg} {bytes}, {bytes_per_sec}  {elapsed}"));
-        self.count.run_with(&self.corpus, |progress| {
-            match progress {
-                CountProgress::Reading { bytes, total } => {
-                    total.into_iter().for_each(|total| bar.set_length(total));
-                    bar.set_position(bytes);
-                }
-                CountProgress::Tallying { done, total } => {
-                    counting.call_once(|| bar.set_style(style("{bar:30} counting {percent}%  {elapsed}")));
-                    bar.set_length(total as u64);
-                    bar.set_position(done as u64);
-                }
-            }
-            ControlFlow::Continue(())
-        })
     }
 }
 
@@ -100,19 +80,37 @@ fn write_folder(
     let (busy, mut files) = (console.busy("writing"), Vec::new());
     for tensor in tensors {
         let name = tensor.modes().iter().map(polyad::Mode::name).collect::<Vec<_>>().join("-");
-        files.extend(shared::names(
-            &tensor.write(folder.join(name).with_extension(print::name(format)), format)?,
-        ));
+        files.extend(print::names(&tensor.write(folder.join(name).with_extension(format.name()), format)?));
     }
     drop(busy);
     let sizes = || tensors.iter().map(Size::of);
     console.result(
         || {
-            shared::merged([
+            print::merged([
                 json!({ "tensors": sizes().map(|size| size.json()).collect::<Value>(), "files": files }),
                 more,
             ])
         },
         || print::facts(sizes().map(|size| ("tensor", size.text())).chain([("wrote", files.join(", "))])),
     )
+}
+
+fn count_corpus(count: &Count, corpus: &[PathBuf], console: &Console) -> polyad::Result<Counted> {
+    let bar = console.busy("reading");
+    let counting = std::sync::Once::new();
+    bar.set_style(style("{bar:30} {msg} {bytes}, {bytes_per_sec}  {elapsed}"));
+    count.run_with(corpus, |progress| {
+        match progress {
+            CountProgress::Reading { bytes, total } => {
+                total.into_iter().for_each(|total| bar.set_length(total));
+                bar.set_position(bytes);
+            }
+            CountProgress::Tallying { done, total } => {
+                counting.call_once(|| bar.set_style(style("{bar:30} counting {percent}%  {elapsed}")));
+                bar.set_length(total as u64);
+                bar.set_position(done as u64);
+            }
+        }
+        ControlFlow::Continue(())
+    })
 }

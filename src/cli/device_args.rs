@@ -4,7 +4,7 @@ use std::sync::Once;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use polyad::{Device, DeviceKind, GpuOptions};
+use polyad::{Device, GpuOptions};
 
 use super::console::Console;
 
@@ -60,21 +60,8 @@ impl DeviceArgs {
 
 /// Tells the user what is unusual about a device, and later if `auto` has to do without its GPU.
 pub fn with_notes(device: Device, console: &Console) -> Device {
-    if device.is_auto() {
-        // A command may run many fits.
-        let (console, once) = (console.clone(), Once::new());
-        return device.on_fallback(move |reason| {
-            once.call_once(|| console.note(&format!("note: using the CPU, because {reason}")));
-        });
-    }
-    let name = device.info().name;
-    if device.kind() == DeviceKind::SoftwareGpu {
-        console.note(&format!("note: {name} is a software adapter, far slower than --device cpu"));
-    }
-    if device.has_faulty_subgroups() {
-        console.note(&format!(
-            "note: the subgroups of {name} do not work as its driver says, so they are not used"
-        ));
-    }
-    device
+    console.notes(&device.notes());
+    // A command may run many fits.
+    let (console, once) = (console.clone(), Once::new());
+    device.on_fallback(move |note| once.call_once(|| console.notes([note])))
 }

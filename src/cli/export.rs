@@ -4,8 +4,8 @@ use anyhow::Result;
 use polyad::{ExportFormat, Model};
 
 use super::console::Console;
-
-use super::shared;
+use super::output::check_output;
+use super::terms::choice;
 
 /// Write a model for other programs
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Args {
     /// A file written by `polyad fit`
     model: PathBuf,
     /// The format
-    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    #[arg(long, value_name = "FORMAT", ignore_case = true, value_parser = choice::<ExportFormat>())]
     to: ExportFormat,
     /// Write this mode's factor alone, as one file [default: all, or the first for word2vec]
     #[arg(long)]
@@ -30,7 +30,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         if self.output.is_file() {
-            shared::check_output(&self.output, std::slice::from_ref(&self.model))?;
+            check_output(&self.output, std::slice::from_ref(&self.model))?;
         }
         let model = Model::load(&self.model)?;
         let mode = self.mode.as_deref().map(|mode| model.find_mode(mode)).transpose()?;

@@ -10,11 +10,13 @@ use serde_json::json;
 
 use super::console::{Console, style};
 use super::device_args::{DeviceArgs, with_notes};
+use super::input::{Input, note_readings};
 use super::launch::Place;
 use super::model_args::{ModelArgs, RunArgs};
+use super::output::check_model_output;
 use super::print;
-use super::shared::{self, Input, Size};
 use super::show;
+use super::size::Size;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -88,7 +90,7 @@ impl Args {
             return Ok(());
         }
         if model.live_components() < model.rank() && model.training().options.smoothing > 0.0 {
-            console.note("note: smoothing lets components die that the data does not support; --smoothing 0 keeps them");
+            console.say("note: smoothing lets components die that the data does not support; --smoothing 0 keeps them");
         }
         let began = Instant::now();
         self.output.iter().try_for_each(|path| model.save(path))?;
@@ -100,7 +102,7 @@ impl Args {
         let run =
             json!({ "device": device.info().name, "history": model.training().history, "seconds": seconds });
         console.result(
-            || shared::merged([Size::of_model(&model).json(), show::training_json(&model), run]),
+            || print::merged([Size::of_model(&model).json(), show::training_json(&model), run]),
             || {
                 let mut facts =
                     vec![("tensor", format!("{}; absent entries are zeros", Size::of_model(&model).text()))];
@@ -129,14 +131,14 @@ impl Args {
                 .map(|(share, readings)| (Data::Share(share), readings)),
         };
         let ((data, readings), device) = self.input.read_beside(open, Some(fit), console, read)?;
-        shared::note_readings(&readings, console);
+        note_readings(&readings, console);
         Ok((data, device))
     }
 
     /// Also checks that the output can be written.
     fn checkpoints(&self, console: &Console) -> Result<Option<Checkpoints>> {
         let Some(output) = &self.output else { return Ok(None) };
-        shared::check_model_output(output, &self.input.paths)?;
+        check_model_output(output, &self.input.paths)?;
         // Nothing belongs beside /dev/null or a pipe.
         if output.exists() && !output.is_file() {
             return Ok(None);
@@ -144,10 +146,10 @@ impl Args {
         let path = Checkpoints::path_for(output);
         polyad::check_writable(&path)?;
         match (self.resume, path.exists()) {
-            (true, true) => console.note(&format!("going on from {}", path.display())),
-            (true, false) => console.note("note: there is no checkpoint, so the run starts at its beginning"),
+            (true, true) => console.say(&format!("going on from {}", path.display())),
+            (true, false) => console.say("note: there is no checkpoint, so the run starts at its beginning"),
             (false, true) => {
-                console.note(&format!("note: starting again; --resume would go on from {}", path.display()))
+                console.say(&format!("note: starting again; --resume would go on from {}", path.display()))
             }
             (false, false) => {}
         }

@@ -7,24 +7,29 @@ mod complete;
 mod console;
 mod convert;
 mod count;
+mod count_args;
 mod device_args;
 mod devices;
 mod eval;
 mod export;
 mod fit;
+mod input;
 mod launch;
 mod manual;
 mod model_args;
 mod mwe;
+mod output;
 mod print;
 mod report;
 mod score;
 mod senses;
-mod shared;
 mod show;
 mod similar;
+mod size;
 mod stats;
+mod terms;
 mod transform;
+mod treatment;
 mod tune;
 mod verify;
 mod words;
@@ -37,8 +42,12 @@ use polyad::ErrorKind;
 use sysinfo::{CpuRefreshKind, RefreshKind};
 
 use self::console::Console;
+pub use self::count_args::CountArgs;
 pub use self::device_args::DeviceArgs;
-pub use self::model_args::{MethodArgs, ModelArgs, RunArgs, Treatment};
+pub use self::input::ReadArgs;
+pub use self::model_args::{MethodArgs, ModelArgs, RunArgs};
+pub use self::terms::{choice, spell};
+pub use self::treatment::{CutArgs, Treatment};
 
 /// Factorize large sparse count tensors on any GPU, or on the CPU
 #[derive(Parser)]
@@ -159,6 +168,11 @@ fn report(error: &anyhow::Error, console: &Console) -> u8 {
     if kind == Some(ErrorKind::ClosedPipe) {
         return 0;
     }
-    console.error(&format!("{error:#}"), ours.and_then(polyad::Error::help));
+    let in_words = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref::<polyad::Error>() {
+        Some(ours) => ours.message().spell(spell),
+        None => cause.to_string(),
+    };
+    let help = ours.and_then(polyad::Error::help).map(|help| help.spell(spell));
+    console.error(&error.chain().map(in_words).collect::<Vec<_>>().join(": "), help.as_deref());
     if kind == Some(ErrorKind::Options) || error.is::<Usage>() { 2 } else { 1 }
 }

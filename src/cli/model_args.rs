@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use polyad::{Cuts, Fit, Kind, Loss, Model, Precision, Result, Solver, Tensor, Weighting};
+use polyad::{Choice, Fit, Kind, Loss, Model, Precision, Result, Solver};
+
+use super::terms::choice;
+use super::treatment::Treatment;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The model")]
@@ -53,13 +56,13 @@ impl ModelArgs {
 #[command(next_help_heading = "The model")]
 pub struct MethodArgs {
     /// The family of the model [default: ntf]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = choice::<Kind>())]
     model: Option<Kind>,
     /// What to minimize [default: kl for ntf]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = choice::<Loss>())]
     loss: Option<Loss>,
     /// How to minimize it
-    #[arg(long, ignore_case = true, value_enum, default_value_t)]
+    #[arg(long, ignore_case = true, value_parser = choice::<Solver>(), default_value = Solver::default().name())]
     solver: Solver,
     /// A penalty on the sum of the factors' cells, which makes them sparse
     #[arg(long, default_value_t, value_name = "WEIGHT", allow_negative_numbers = true)]
@@ -74,7 +77,7 @@ pub struct MethodArgs {
     #[arg(long, default_value_t, value_name = "N")]
     seed: u64,
     /// What the gathers read
-    #[arg(long, ignore_case = true, value_enum, default_value_t)]
+    #[arg(long, ignore_case = true, value_parser = choice::<Precision>(), default_value = Precision::default().name())]
     precision: Precision,
     #[command(flatten)]
     treatment: Treatment,
@@ -90,7 +93,7 @@ impl MethodArgs {
             _ => like.filter(|like| like.model == kind).map(|like| like.loss),
         };
         let fit = self.loss.or(implied).into_iter().fold(Fit::new(kind, rank), Fit::loss);
-        fit.cuts(self.treatment.cuts.clone())
+        fit.cuts(self.treatment.cuts.cuts())
             .weight(self.treatment.weight.or(like.map(|like| like.weight)).unwrap_or_default())
             .solver(self.solver)
             .l1(self.l1)
@@ -98,22 +101,6 @@ impl MethodArgs {
             .penalty_shares(self.penalty_shares.clone())
             .seed(self.seed)
             .precision(self.precision)
-    }
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Cuts, then weighting")]
-pub struct Treatment {
-    #[command(flatten)]
-    pub cuts: Cuts,
-    /// What each count f becomes [default: none]
-    #[arg(long, ignore_case = true)]
-    pub weight: Option<Weighting>,
-}
-
-impl Treatment {
-    pub fn apply(&self, tensor: &Tensor) -> Result<Tensor> {
-        tensor.cut(&self.cuts)?.weighted(self.weight.unwrap_or_default())
     }
 }
 

@@ -2,13 +2,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use polyad::semantics::{self, Clusterer, Clustering, Expression, ExpressionScore, Thresholds, Vectors};
-use polyad::{Cuts, ReadOptions, Tensor, Weighting};
+use polyad::{Choice, ReadOptions, Tensor, Weighting};
 use serde_json::json;
 
 use super::cluster;
 use super::console::Console;
+use super::input::ReadArgs;
+use super::output::check_table_output;
 use super::print;
-use super::shared;
+use super::terms::choice;
+use super::treatment::CutArgs;
 
 /// Find fixed expressions, such as "take place" or "fall in love"
 ///
@@ -20,7 +23,7 @@ use super::shared;
   polyad mwe verb-preposition.tsv.gz --noun-clusters clusters.tsv --thresholds 0.1,0.8 -o found.tsv")]
 pub struct Args {
     /// What to rank by
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    #[arg(long, default_value = ExpressionScore::default().name(), ignore_case = true, value_parser = choice::<ExpressionScore>())]
     by: ExpressionScore,
     /// The least A(v→n), R(v→n), A(n→v) and R(n→v), as in 0.1,0.8
     #[arg(long, value_name = "NUMBERS")]
@@ -50,14 +53,14 @@ pub struct Candidates {
     #[arg(long, default_value_t = 3.0, value_name = "COUNT")]
     min_frequency: f64,
     #[command(flatten)]
-    cuts: Cuts,
+    cuts: CutArgs,
     #[command(flatten)]
-    pub options: ReadOptions,
+    pub options: ReadArgs,
 }
 
 impl Candidates {
     pub fn find(&self, console: &Console) -> Result<(Tensor, Vec<Expression>)> {
-        let pairs = shared::read_one(&self.pairs, &self.options, console)?.cut(&self.cuts)?;
+        let pairs = self.options.read(&[&self.pairs], console)?.cut(&self.cuts.cuts())?;
         let clusters = match &self.clusters {
             Some(path) => {
                 Clustering::read(path, &ReadOptions::default())?.into_iter().next().unwrap_or_default().1
@@ -72,7 +75,7 @@ impl Candidates {
         let frequent = pairs.values().iter().filter(|&&count| count >= self.min_frequency).count();
         if frequent > expressions.len() {
             let (left_out, all) = (print::count(frequent - expressions.len()), print::count(frequent));
-            console.note(&format!(
+            console.say(&format!(
                 "note: {left_out} of {all} candidates have no score, since their nouns have no cluster"
             ));
         }
@@ -84,7 +87,7 @@ impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let inputs: Vec<PathBuf> =
             self.candidates.clusters.iter().chain([&self.candidates.pairs]).cloned().collect();
-        self.output.iter().try_for_each(|output| shared::check_table_output(output, &inputs))?;
+        self.output.iter().try_for_each(|output| check_table_output(output, &inputs))?;
         let (_, mut found) = self.candidates.find(console)?;
         let has_word = |found: &Expression, word: &str| {
             found.noun == word || found.verb == word || found.verb.split(['+', '_']).next() == Some(word)
@@ -94,7 +97,7 @@ impl Args {
                 && self.word.iter().all(|word| has_word(found, word))
         });
         if found.is_empty() {
-            console.note("note: no candidate is left; see --min-frequency, --thresholds and --word");
+            console.say("note: no candidate is left; see --min-frequency, --thresholds and --word");
         }
         Expression::rank(&mut found, self.by);
         found.truncate(self.top.unwrap_or(if self.output.is_some() { usize::MAX } else { 30 }));

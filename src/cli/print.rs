@@ -83,3 +83,18 @@ pub fn table<R: AsRef<[String]>>(alignment: &str, rows: impl IntoIterator<Item =
 pub fn facts(facts: impl IntoIterator<Item = (&'static str, String)>) -> String {
     table("<<", facts.into_iter().map(|(name, fact)| [name.to_owned(), fact]))
 }
+
+pub fn names(files: &[impl AsRef<std::path::Path>]) -> Vec<String> {
+    files.iter().map(|file| file.as_ref().display().to_string()).collect()
+}
+
+/// The fields of several JSON objects in one.
+pub fn merged(objects: impl IntoIterator<Item = serde_json::Value>) -> serde_json::Value {
+    let mut all = serde_json::Map::new();
+    for object in objects {
+        if let serde_json::Value::Object(fields) = object {
+            all.extend(fields);
+        }
+    }
+    all.into()
+}

@@ -4,7 +4,7 @@ use anyhow::Result;
 use polyad::Model;
 
 use super::console::Console;
-use super::shared;
+use super::output::check_output;
 
 /// Write a model as one web page, which needs no network or server
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        shared::check_output(&self.output, std::slice::from_ref(&self.model))?;
+        check_output(&self.output, std::slice::from_ref(&self.model))?;
         let name = self.model.file_name().unwrap_or_default().to_string_lossy();
         Model::load(&self.model)?.write_report(&self.output, self.title.as_deref().unwrap_or(&name))?;
         console.wrote(&[&self.output])

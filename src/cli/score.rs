@@ -1,12 +1,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::{Model, OPEN_SLOT, ReadOptions, Score};
+use polyad::{Model, OPEN_SLOT, Score};
 use serde_json::json;
 
-use super::console::Console;
+use super::console::{Console, is_standard_output};
+use super::input::ReadArgs;
+use super::output::check_table_output;
 use super::print;
-use super::shared;
 
 /// Rate tuples, seen or unseen
 ///
@@ -26,7 +27,7 @@ pub struct Args {
     #[arg(long, short, default_value = "-")]
     output: PathBuf,
     #[command(flatten)]
-    options: ReadOptions,
+    options: ReadArgs,
 }
 
 /// Labels as a user types them, with _ for an open slot.
@@ -48,28 +49,28 @@ impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let model = Model::load(&self.model)?;
         if self.tuples.len() > 1 {
-            if !shared::is_standard_output(&self.output) {
+            if !is_standard_output(&self.output) {
                 return Err(super::Usage(
                     "-o writes the scores of one table, but several words were given".into(),
                 )
                 .into());
             }
             let score = model.score(&slots(&self.tuples))?;
-            let result = || shared::merged([json!({ "tuple": self.tuples, "unknown": [] }), json!(score)]);
+            let result = || print::merged([json!({ "tuple": self.tuples, "unknown": [] }), json!(score)]);
             return console
                 .result(|| json!({ "results": [result()], "unknown": 0 }), || print::facts(parts(&score)));
         }
         let input = PathBuf::from(self.tuples.first().map_or("-", String::as_str));
-        shared::check_table_output(&self.output, &[input.clone(), self.model.clone()])?;
-        if console.json && shared::is_standard_output(&self.output) {
-            let results = model.score_table(&input, &self.options)?;
+        check_table_output(&self.output, &[input.clone(), self.model.clone()])?;
+        if console.json && is_standard_output(&self.output) {
+            let results = model.score_table(&input, &self.options.options())?;
             let unknown = results.iter().filter(|result| result.score.is_none()).count();
             return console.result(|| json!({ "results": results, "unknown": unknown }), String::new);
         }
-        let (tuples, unknown) = model.write_scores(&input, &self.options, &self.output)?;
+        let (tuples, unknown) = model.write_scores(&input, &self.options.options(), &self.output)?;
         if unknown > 0 {
             let tuples = print::counted(tuples, "tuple", "tuples");
-            console.note(&format!(
+            console.say(&format!(
                 "note: no score for {} of {tuples}, for a label that the model lacks",
                 print::count(unknown)
             ));

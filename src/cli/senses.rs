@@ -2,13 +2,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use polyad::semantics::{Inventory, Sense, SenseMethod, SenseOptions, SenseSpace};
-use polyad::{Fit, Model, ReadOptions, Tensor};
+use polyad::{Choice, Fit, Model, Tensor};
 use serde_json::{Value, json};
 
 use super::console::Console;
 use super::device_args::DeviceArgs;
+use super::input::ReadArgs;
+use super::output::{check_model_output, check_table_output};
 use super::print;
-use super::shared;
+use super::terms::choice;
 
 /// Find the senses of nouns
 ///
@@ -25,7 +27,7 @@ pub struct Args {
     /// The nouns to print [default: all, as a table]
     nouns: Vec<String>,
     /// How to find senses
-    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = None)]
+    #[arg(long, default_value = SenseMethod::default().name(), ignore_case = true, help_heading = None, value_parser = choice::<SenseMethod>())]
     method: SenseMethod,
     /// Only print the nouns' neighbours with these dimensions switched off, as `polyad show` numbers them
     #[arg(long, value_delimiter = ',', value_name = "N", requires = "nouns", conflicts_with = "output", help_heading = None)]
@@ -87,12 +89,12 @@ impl Space {
             self.matrices.display(),
             paths.len()
         );
-        shared::read_one(&paths[0], &ReadOptions::default(), console)
+        ReadArgs::default().read(&[&paths[0]], console)
     }
 
     /// The space, and its number of dimensions. An unknown noun fails before the work.
     pub fn build(&self, nouns: &[String], console: &Console) -> Result<(SenseSpace, usize)> {
-        self.save.iter().try_for_each(|path| shared::check_model_output(path, &self.inputs()?))?;
+        self.save.iter().try_for_each(|path| check_model_output(path, &self.inputs()?))?;
         let counts = self.matrix(0, console)?;
         if !nouns.is_empty() {
             let known = polyad::semantics::Vectors::of_tensor(&counts, 0, polyad::Weighting::None)?;
@@ -130,9 +132,7 @@ impl Space {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        self.output
-            .iter()
-            .try_for_each(|output| shared::check_table_output(output, &self.space.inputs()?))?;
+        self.output.iter().try_for_each(|output| check_table_output(output, &self.space.inputs()?))?;
         if self.output.is_some() && self.output == self.space.save {
             return Err(super::Usage("--save and -o need two files".into()).into());
         }

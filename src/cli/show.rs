@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::{Kind, Loss, Model, Solver, Stop, Weighting};
+use polyad::{Choice, Kind, Loss, Model, Solver, Stop, Weighting};
 use serde_json::{Value, json};
 
 use super::console::Console;
 use super::print;
-use super::shared::{Size, merged};
+use super::size::Size;
 
 /// Print a model's components as ranked labels
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ impl Args {
         }
         console.result(
             || {
-                merged([
+                print::merged([
                     Size::of_model(&model).json(),
                     json!({ "components": view.json() }),
                     training_json(&model),
@@ -160,7 +160,7 @@ impl<'a> View<'a> {
                 json!({ "mode": mode.name(), "column": self.model.column(at, r) + 1, "top": top })
             });
             let (weight, stability) = (self.model.weights()[r], self.model.training().stability.get(r));
-            merged([
+            print::merged([
                 json!({ "component": r + 1, "weight": weight, "stability": stability, "modes": modes.collect::<Value>() }),
                 json!(of_word),
             ])
@@ -180,14 +180,12 @@ pub fn training_facts(model: &Model) -> Vec<(&'static str, String)> {
     let options = &training.options;
     let ranks = model.core().map_or(vec![model.rank()], |core| core.shape().to_vec());
     let mut parts = vec![
-        print::name(options.model),
+        options.model.name().to_owned(),
         format!("rank {}", ranks.iter().map(usize::to_string).collect::<Vec<_>>().join(" × ")),
-        format!("{} loss", print::name(options.loss)),
+        format!("{} loss", options.loss.name()),
     ];
-    parts.extend((!options.model.is_orthogonal()).then(|| format!("solver {}", print::name(options.solver))));
-    parts.extend(
-        (options.weight != Weighting::None).then(|| format!("{} weighting", print::name(options.weight))),
-    );
+    parts.extend((!options.model.is_orthogonal()).then(|| format!("solver {}", options.solver.name())));
+    parts.extend((options.weight != Weighting::None).then(|| format!("{} weighting", options.weight.name())));
     parts.extend((options.ensemble > 1).then(|| format!("the mean of {} runs", options.ensemble)));
     let penalties = [("smoothing", options.smoothing), ("l1", options.l1), ("l2", options.l2)];
     parts.extend(

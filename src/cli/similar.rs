@@ -1,12 +1,14 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use polyad::Choice;
 use polyad::semantics::{Measure, Neighbour, Vectors};
 use serde_json::{Value, json};
 
-use super::console::Console;
+use super::console::{Console, is_standard_output};
+use super::output::check_table_output;
 use super::print;
-use super::shared;
+use super::terms::choice;
 use super::words::WordSource;
 
 /// Find the words that are most like a word
@@ -28,7 +30,7 @@ pub struct Args {
     #[arg(long, default_value_t = 10, value_name = "N", help_heading = None)]
     top: usize,
     /// How vectors are compared
-    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = None)]
+    #[arg(long, default_value = Measure::default().name(), ignore_case = true, help_heading = None, value_parser = choice::<Measure>())]
     measure: Measure,
     /// The table of --all; - is standard output
     #[arg(long, short, default_value = "-", conflicts_with = "word", help_heading = None)]
@@ -37,7 +39,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        shared::check_table_output(&self.output, std::slice::from_ref(&self.words.source))?;
+        check_table_output(&self.output, std::slice::from_ref(&self.words.source))?;
         let known =
             |mode: &polyad::Mode| self.word.iter().take_while(|word| mode.find(word).is_some()).count();
         let vectors = self.words.vectors(known, console)?;
@@ -53,20 +55,20 @@ impl Args {
             }
         };
         if near.is_empty() && self.measure == Measure::Kl {
-            console.note("note: no other word has all of this one's features, so each is infinitely far; skew avoids that");
+            console.say("note: no other word has all of this one's features, so each is infinitely far; skew avoids that");
         }
         console.result(
             || json!({ "word": self.word[0], "mode": vectors.mode().name(), "measure": self.measure, "results": as_json(&vectors, &near) }),
             || {
                 let rows = near.iter().map(|near| [vectors.label(near.word).into_owned(), format!("{:.4}", near.score)]);
-                print::table("<>", [[vectors.mode().name().to_owned(), print::name(self.measure)]].into_iter().chain(rows))
+                print::table("<>", [[vectors.mode().name().to_owned(), self.measure.name().to_owned()]].into_iter().chain(rows))
             },
         )
     }
 
     fn write_all(&self, vectors: &Vectors, console: &Console) -> Result<()> {
         let busy = console.busy("comparing");
-        if console.json && shared::is_standard_output(&self.output) {
+        if console.json && is_standard_output(&self.output) {
             let all = vectors.all_neighbours(self.top, self.measure)?;
             let of_word = |(word, near): (usize, &Vec<Neighbour>)| json!({ "word": vectors.label(word), "results": as_json(vectors, near) });
             return console.result(

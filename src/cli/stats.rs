@@ -4,8 +4,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::console::Console;
+use super::input::Input;
 use super::print;
-use super::shared::{self, Input};
+use super::size::Size;
 
 /// Describe a tensor, and say how its file was read
 #[derive(clap::Args)]
@@ -63,7 +64,7 @@ impl Args {
             tensor.nonzeros() as f64 / tensor.shape().iter().map(|&len| len as f64).product::<f64>();
         let details = json!({ "smallest": summary.smallest, "largest": summary.largest, "density": density, "skew": skews, "read": readings });
         console.result(
-            || shared::merged([shared::Size::of(&tensor).json(), details]),
+            || print::merged([Size::of(&tensor).json(), details]),
             || {
                 let read =
                     readings.iter().map(|reading| ("read", format!("{}: {}", reading.file, reading.how)));

@@ -4,10 +4,11 @@ use anyhow::Result;
 use polyad::Model;
 use serde_json::{Value, json};
 
-use super::console::Console;
+use super::console::{Console, is_standard_output};
 use super::device_args::DeviceArgs;
+use super::input::Input;
+use super::output::check_table_output;
 use super::print;
-use super::shared::{self, Input};
 
 /// Fold new labels of one mode into a fitted model
 ///
@@ -33,7 +34,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        shared::check_table_output(
+        check_table_output(
             &self.output,
             &[&self.input.paths[..], std::slice::from_ref(&self.model)].concat(),
         )?;
@@ -45,7 +46,7 @@ impl Args {
         let folded = model.transform(&tensor, mode, &device)?;
         drop(busy);
 
-        console.note(&format!(
+        console.say(&format!(
             "folded in {} of {}",
             print::counted(folded.mode.len(), "label", "labels"),
             model.modes()[mode].name()
@@ -53,9 +54,9 @@ impl Args {
         if folded.skipped > 0 {
             let skipped = print::counted(folded.skipped, "entry", "entries");
             console
-                .note(&format!("note: left out {skipped} with a label in another mode that the model lacks"));
+                .say(&format!("note: left out {skipped} with a label in another mode that the model lacks"));
         }
-        if !(console.json && shared::is_standard_output(&self.output)) {
+        if !(console.json && is_standard_output(&self.output)) {
             folded.write(&self.output)?;
         }
         if !console.json {

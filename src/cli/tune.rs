@@ -7,9 +7,10 @@ use serde_json::json;
 
 use super::console::Console;
 use super::device_args::DeviceArgs;
+use super::input::Input;
 use super::model_args::{MethodArgs, RunArgs};
+use super::output::check_model_output;
 use super::print;
-use super::shared::{self, Input};
 use super::{fit, show};
 
 /// Choose rank and smoothing on held-out data
@@ -47,7 +48,7 @@ impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let fit = self.run.apply(self.method.fit(None));
         fit.check()?;
-        self.output.iter().try_for_each(|output| shared::check_model_output(output, &self.input.paths))?;
+        self.output.iter().try_for_each(|output| check_model_output(output, &self.input.paths))?;
         let (tensor, device) = self.input.read_and_open(|| self.device.open(console), None, console)?;
         let (fit, busy) = (fit.device(device), console.busy("tuning"));
         let search = Search { ranks: self.rank, smoothings: self.smoothing, share: self.held_out };
@@ -62,7 +63,7 @@ impl Args {
         drop(busy);
 
         if tuning.best.score < tuning.baseline {
-            console.note("note: no setting predicts better than word frequency alone, so the data is too sparse for this model");
+            console.say("note: no setting predicts better than word frequency alone, so the data is too sparse for this model");
         }
         let best = fit.ranks(&[tuning.best.rank]).smoothing(tuning.best.smoothing);
         let mut facts =

@@ -2,14 +2,14 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use polyad::{CaseVerdict, Check, Device, ReadOptions, Verdict};
+use polyad::{CaseVerdict, Check, Device, Verdict};
 use serde_json::json;
 
 use super::console::{Console, style};
 use super::device_args::DeviceArgs;
+use super::input::{Input, ReadArgs};
 use super::model_args::ModelArgs;
 use super::print;
-use super::shared::Input;
 
 /// Check a device against the plain f64 reference
 ///
@@ -40,7 +40,7 @@ struct OwnData {
     #[arg(long, default_value_t = 20, value_name = "N")]
     iterations: usize,
     #[command(flatten)]
-    options: ReadOptions,
+    options: ReadArgs,
 }
 
 /// Has clap refuse the options of a model or a file when there is no input for them.

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use polyad::eval::WordClass;
 use polyad::semantics::Vectors;
-use polyad::{Cuts, Mode, Model, ReadOptions};
+use polyad::{Cuts, Mode, Model};
 
 use super::Usage;
 use super::console::Console;
-use super::model_args::Treatment;
-use super::shared::read_one;
+use super::input::ReadArgs;
+use super::treatment::Treatment;
 
 #[derive(clap::Args)]
 pub struct WordSource {
@@ -23,7 +23,7 @@ pub struct WordSource {
     #[command(flatten)]
     treatment: Treatment,
     #[command(flatten)]
-    pub options: ReadOptions,
+    pub options: ReadArgs,
 }
 
 impl WordSource {
@@ -31,7 +31,7 @@ impl WordSource {
     pub fn model(&self) -> Result<Option<Model>> {
         if !Model::is_model_file(&self.source) {
             return Ok(None);
-        } else if self.treatment.weight.is_some() || self.treatment.cuts != Cuts::default() {
+        } else if self.treatment.weight.is_some() || self.treatment.cuts.cuts() != Cuts::default() {
             return Err(Usage("cuts and weights apply to a tensor, but this is a fitted model".into()).into());
         }
         Ok(Some(Model::load(&self.source)?))
@@ -46,7 +46,7 @@ impl WordSource {
                 self.mode.as_deref().map_or_else(|| Ok(best(model.modes())), |mode| model.find_mode(mode))?;
             Vectors::of_model(&model, mode)?
         } else {
-            let tensor = read_one(&self.source, &self.options, console)?.cut(&self.treatment.cuts)?;
+            let tensor = self.options.read(&[&self.source], console)?.cut(&self.treatment.cuts.cuts())?;
             let mode = self
                 .mode
                 .as_deref()
@@ -54,7 +54,7 @@ impl WordSource {
             Vectors::of_tensor(&tensor, mode, self.treatment.weight.unwrap_or_default())?
         };
         if self.mode.is_none() {
-            console.note(&format!("the words are those of the mode {}", vectors.mode().name()));
+            console.say(&format!("the words are those of the mode {}", vectors.mode().name()));
         }
         Ok(vectors)
     }

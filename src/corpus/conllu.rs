@@ -164,7 +164,7 @@ fn word<'a>(
         return Err(Error::data(format!(
             "CoNLL-U has {COLUMNS} tab-separated columns, but this line has {count}"
         ))
-        .with_help(help));
+        .with_hint(help));
     }
     match id.trim_ascii().parse::<usize>() {
         Ok(id) if id == position + 1 => {}

@@ -52,7 +52,7 @@ fn windows(
     let reach = reach.min(unit.len());
     if reach > limit {
         return Err(Error::too_large(format!("a window spans {reach} words, but the limit is {limit}"))
-            .with_help("paragraphs end at blank lines; if each line is one, pass --window line"));
+            .with_hint("paragraphs end at blank lines; if each line is one, pass --window line"));
     }
     let window = move |at: usize| {
         (at, &unit[at.saturating_sub(reach)..at], &unit[at + 1..unit.len().min(at + 1 + reach)])

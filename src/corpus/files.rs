@@ -77,7 +77,7 @@ impl Count {
                     || !list(&[path])?.iter().any(|file| is_named_conllu(&file.path)))
             {
                 let cause = format!("{} would be part of the input {}", output.display(), path.display());
-                return Err(Error::options(cause).with_help("write the counts elsewhere"));
+                return Err(Error::options(cause).with_hint("write the counts elsewhere"));
             }
         }
         Ok(())
@@ -209,7 +209,7 @@ impl Reading<'_> {
                 match (self.count.context, self.count.window) {
                     (Context::Interleaved, None) => Ok(Unit::Sentence),
                     _ => Err(Error::data("this CoNLL-U marks no paragraphs with `# newpar`")
-                        .with_help("count by sentence")),
+                        .with_hint("count by sentence")),
                 }
             }
             unit => Ok(unit),
@@ -220,7 +220,7 @@ impl Reading<'_> {
         let count = self.count;
         if count.token == Some(Token::Lemma) || !count.pos.is_empty() || !count.context_pos.is_empty() {
             return Err(Error::data("this is plain text, which has no lemmas or parts of speech")
-                .with_help("a parser such as spaCy or Stanza turns plain text into CoNLL-U"));
+                .with_hint("a parser such as spaCy or Stanza turns plain text into CoNLL-U"));
         }
         Ok(count.unit())
     }

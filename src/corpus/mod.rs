@@ -125,7 +125,7 @@ impl Count {
                 ..=64 => self.tally::<u64>(&corpus, &modes, &folder, &watch),
                 65..=128 => self.tally::<u128>(&corpus, &modes, &folder, &watch),
                 _ => Err(Error::too_large("the modes' lengths multiply to more than 2^128")
-                    .with_help("pass --keep")),
+                    .with_hint("pass --keep")),
             };
         let mut tensors = tensors?.ok_or_else(|| self.nothing_found(size))?;
         if self.context == Context::Document {
@@ -186,6 +186,6 @@ impl Count {
             false => "check --pos and --stop-list, if you gave them",
         };
         Error::data(format!("the {} sentences hold nothing to count in this context", size.sentences))
-            .with_help(help)
+            .with_hint(help)
     }
 }

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use bytesize::ByteSize;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use crate::tensor::Cuts;
-use crate::{Error, Result};
+use crate::{Choice, Error, Result};
 
 /// What is counted together.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Context {
     /// Verb × subject × object
@@ -31,6 +33,8 @@ pub enum Context {
     Interleaved,
 }
 
+impl Choice for Context {}
+
 /// How far a word's context reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Window {
@@ -45,13 +49,15 @@ impl FromStr for Window {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let words = text.parse().ok().filter(|&words| words > 0).map(Self::Words);
-        (words.or_else(|| <Unit as clap::ValueEnum>::from_str(text, true).ok().map(Self::Whole)))
+        (words.or_else(|| Unit::named(text).map(Self::Whole)))
             .ok_or("give a number of words from 1, or sentence, line or paragraph")
     }
 }
 
 /// A stretch of a corpus. Each also ends where a larger one does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Unit {
     /// By Unicode's rules, or as CoNLL-U has it
     Sentence,
@@ -65,8 +71,12 @@ pub enum Unit {
     File,
 }
 
+impl Choice for Unit {}
+
 /// Where a word's window lies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Side {
     /// Before and after it
     #[default]
@@ -77,19 +87,27 @@ pub enum Side {
     Right,
 }
 
+impl Choice for Side {}
+
 /// What a verb may have besides its subject and object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Slot {
     /// One more mode
-    #[value(alias = "iobj")]
+    #[strum(to_string = "indirect-object", serialize = "iobj")]
     IndirectObject,
     /// Two more modes: a preposition and its object
-    #[value(alias = "pp")]
+    #[strum(to_string = "preposition", serialize = "pp")]
     Preposition,
 }
 
+impl Choice for Slot {}
+
 /// Which column of CoNLL-U names a word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Token {
     /// As a dictionary lists it
     Lemma,
@@ -97,14 +115,20 @@ pub enum Token {
     Form,
 }
 
+impl Choice for Token {}
+
 /// What happens to capital letters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Case {
     /// They become small ones
     Lower,
     /// They stay
     Keep,
 }
+
+impl Choice for Case {}
 
 /// How a corpus of plain text or CoNLL-U is counted.
 ///
@@ -119,80 +143,49 @@ pub enum Case {
 /// assert_eq!(count.run(&[corpus])?.tensors[0].nonzeros(), 4);
 /// # Ok::<(), polyad::Error>(())
 /// ```
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Count {
     /// What to count. Only window, document and trigram can do without a parse
-    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = "The context")]
     pub context: Context,
     /// A number of words within the sentence, or a whole sentence, line or paragraph [default: 2;
     /// 1 for trigram; for interleaved, the paragraph if the corpus marks any, else the sentence]
-    #[arg(long, alias = "width", value_name = "N|UNIT", help_heading = "The context")]
     pub window: Option<Window>,
     /// For window: where it lies
-    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = "The context")]
     pub side: Side,
     /// For document: what makes one [default: document]
-    #[arg(long, value_name = "UNIT", ignore_case = true, help_heading = "The context")]
     pub by: Option<Unit>,
     /// For svo: more modes. Only clauses that fill them are counted
-    #[arg(
-        long,
-        value_delimiter = ',',
-        value_name = "SLOTS",
-        ignore_case = true,
-        help_heading = "The context"
-    )]
     pub with: Vec<Slot>,
     /// For syntax: make word × relation × word, not a matrix
-    #[arg(long, help_heading = "The context")]
     pub tensor: bool,
     /// For syntax and interleaved: only these relations, as in nsubj,obj,amod,prep
-    #[arg(long, value_delimiter = ',', help_heading = "The context")]
     pub relations: Vec<String>,
 
     /// What names a word [default: lemma in CoNLL-U]
-    #[arg(long, ignore_case = true, help_heading = "The words")]
     pub token: Option<Token>,
     /// Letter case [default: keep for lemmas, lower for forms]
-    #[arg(long, ignore_case = true, help_heading = "The words")]
     pub case: Option<Case>,
     /// The parts of speech of the first mode's words, as in NOUN,PROPN
-    #[arg(long, value_delimiter = ',', value_name = "TAGS", help_heading = "The words")]
     pub pos: Vec<String>,
     /// The parts of speech of their contexts
-    #[arg(long, value_delimiter = ',', value_name = "TAGS", help_heading = "The words")]
     pub context_pos: Vec<String>,
     /// Count pronouns in dependencies too
-    #[arg(long, help_heading = "The words")]
     pub pronouns: bool,
     /// A file of words to take out, in any letter case. Windows close up over them
-    #[arg(long, alias = "stop-words", value_name = "FILE", help_heading = "The words")]
     pub stop_list: Option<PathBuf>,
     /// Leave out the labels that occur less often than this
-    #[arg(
-        long,
-        default_value_t,
-        hide_default_value = true,
-        value_name = "COUNT",
-        help_heading = "The words"
-    )]
     pub min_word_count: u64,
     /// The entries and labels to leave out. In a window, a label's frequency is the word's own.
-    #[command(flatten, next_help_heading = "The words")]
     pub cuts: Cuts,
 
     /// Whether sentences of plain text run on over line ends [default: by each file's look]
-    #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true, help_heading = "Reading the corpus")]
     pub wrapped: Option<bool>,
     /// The encoding of text that is not UTF-8 and has no byte order mark, such as windows-1252
-    #[arg(long, help_heading = "Reading the corpus")]
     pub encoding: Option<String>,
     /// About how much memory the counts may take before they spill to disk [default: a quarter of all]
-    #[arg(long, value_name = "BYTES", help_heading = "Reading the corpus")]
     pub memory: Option<ByteSize>,
     /// The folder that they spill to [default: the output's, or else the system's temporary one]
-    #[arg(long, value_name = "FOLDER", help_heading = "Reading the corpus")]
     pub scratch: Option<PathBuf>,
 }
 
@@ -216,10 +209,9 @@ impl Count {
         ];
         match uses.iter().find(|(is_given, _, contexts)| *is_given && !contexts.contains(&self.context)) {
             Some((_, option, contexts)) => {
-                let names = contexts.iter().filter_map(clap::ValueEnum::to_possible_value);
-                let names: Vec<String> = names.map(|name| name.get_name().to_owned()).collect();
+                let names: Vec<&str> = contexts.iter().map(|context| context.name()).collect();
                 Err(Error::options(format!("{option} has no meaning in this context"))
-                    .with_help(format!("it goes with --context {}", names.join(" or "))))
+                    .with_hint(format!("it goes with --context {}", names.join(" or "))))
             }
             None => self.cuts.most_labels(self.mode_names().len()).map(drop),
         }

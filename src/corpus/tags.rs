@@ -41,7 +41,7 @@ impl Strangers {
             .find(|name| threads.iter().all(|own| of(own).contains(name)))
         {
             Some(name) => Err(Error::options(format!("the corpus has no {what} {name:?}"))
-                .with_help(format!("the usual ones are {usual}"))),
+                .with_hint(format!("the usual ones are {usual}"))),
             None => Ok(()),
         };
         check("part of speech", PARTS_OF_SPEECH, |own| &own.parts_of_speech)?;

@@ -189,7 +189,7 @@ impl Norms {
         let each = first.len().min(hapax.len()).min(unrelated.len());
         if each < 2 {
             return Err(Error::data("too few pairs of one class have vectors for both words")
-                .with_help("lower --min-word-count, or check --mode"));
+                .with_hint("lower --min-word-count, or check --mode"));
         }
         let mut pairs: Vec<(Strength, [usize; 2])> = Vec::new();
         for (class, all) in

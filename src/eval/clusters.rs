@@ -77,10 +77,10 @@ pub fn clusters(vectors: &Vectors, classes: &Clustering, clusterer: &Clusterer) 
             "{} of the listed words have vectors, in fewer than 2 classes",
             class_of.len()
         ))
-        .with_help("check --mode"));
+        .with_hint("check --mode"));
     } else if count == class_of.len() {
         return Err(Error::data("no two of the words that have vectors share a class")
-            .with_help("the list needs a column of words, and one of their classes"));
+            .with_hint("the list needs a column of words, and one of their classes"));
     }
     let clustering =
         clusterer.run(&vectors.most_frequent(usize::MAX, |word| class_of.contains_key(&word))?, count)?;

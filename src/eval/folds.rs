@@ -48,7 +48,7 @@ impl<'a> Folds<'a> {
                 "pseudo-disambiguation needs triples, but the tensor has {} modes",
                 tensor.order()
             ))
-            .with_help("name three columns with --modes, the verb first"));
+            .with_hint("name three columns with --modes, the verb first"));
         } else if !(2..=tensor.nonzeros()).contains(&count) {
             return Err(Error::options("--folds must be 2 or more, and no more than there are triples"));
         } else if let Some((value, place)) = tensor.negative_value() {

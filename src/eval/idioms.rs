@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use clap::ValueEnum;
 use hashbrown::HashSet;
 use serde::Serialize;
 
+use crate::Choice;
 use crate::io::source::for_each_line;
 use crate::semantics::{Expression, ExpressionScore, Thresholds};
 use crate::{Error, Result, Tensor};
@@ -105,7 +105,7 @@ impl Idioms {
                 "none of the {} idioms is a verb and a noun of the matrix",
                 self.0.len()
             ))
-            .with_help("write one to a line, with the verb first and the noun last, as in \"take place\""));
+            .with_hint("write one to a line, with the verb first and the noun last, as in \"take place\""));
         }
         let retrieval = |method: String, chosen: &mut dyn Iterator<Item = &Expression>| {
             let chosen: HashSet<(String, String)> =
@@ -124,15 +124,10 @@ impl Idioms {
             &mut candidates.iter().filter(|found| found.fixedness >= LEAST_FIXEDNESS),
         ));
         // With as many as there are idioms, no ranking gets a length that was tuned for it.
-        for (&by, name) in
-            ExpressionScore::value_variants().iter().filter_map(|by| Some((by, by.to_possible_value()?)))
-        {
+        for &by in ExpressionScore::all() {
             let mut ranked = candidates.to_vec();
             Expression::rank(&mut ranked, by);
-            results.push(retrieval(
-                format!("top by {}", name.get_name()),
-                &mut ranked.iter().take(idioms.len()),
-            ));
+            results.push(retrieval(format!("top by {}", by.name()), &mut ranked.iter().take(idioms.len())));
         }
         results.push(retrieval("baseline: all candidates".into(), &mut candidates.iter()));
         Ok(IdiomReport { results, idioms: idioms.len(), coverage: idioms.len() as f64 / self.0.len() as f64 })

@@ -13,7 +13,7 @@ use super::statistics::Spread;
 use super::wordnet::{WordClass, WordNet, key};
 use crate::io::source::for_each_line;
 use crate::semantics::{Measure, Vectors};
-use crate::{Error, Result};
+use crate::{Choice, Error, Result};
 
 const RANDOM_RUNS: u64 = 5;
 
@@ -25,7 +25,7 @@ pub struct Neighbourhood {
     #[arg(long, default_value_t = Self::default().words, value_name = "N")]
     pub words: usize,
     /// How neighbours are found
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    #[arg(long, default_value = Measure::default().name(), ignore_case = true, value_parser = crate::cli::choice::<Measure>())]
     pub measure: Measure,
     /// Chooses the baseline's random neighbours
     #[arg(long, default_value_t, value_name = "N")]
@@ -174,7 +174,7 @@ impl Neighbourhood {
 
 fn too_few() -> Error {
     Error::data("too few of the words are in the resource to judge any")
-        .with_help("check --mode and --pos, and the language")
+        .with_hint("check --mode and --pos, and the language")
 }
 
 /// The topics that each word can belong to.

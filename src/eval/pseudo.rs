@@ -2,17 +2,19 @@
 
 use std::ops::ControlFlow;
 
-use clap::ValueEnum;
 use serde::Serialize;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::folds::{Fold, Folds, Rivals};
 use super::pair_counts::PairCounts;
 use super::statistics::Spread;
-use crate::{Device, Error, Fit, Loss, Model, Result, ScoreBy, Solver, Tensor, Weighting};
+use crate::{Choice, Device, Error, Fit, Loss, Model, Result, ScoreBy, Solver, Tensor, Weighting};
 
 /// A row of the table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumMessage, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Method {
     /// Baseline: how frequent the subject and the object are
     Frequency,
@@ -32,6 +34,8 @@ pub enum Method {
     Gibbs,
 }
 
+impl Choice for Method {}
+
 /// What [`Pseudo::run`] compares.
 #[derive(Clone, Debug, clap::Args)]
 #[non_exhaustive]
@@ -43,7 +47,7 @@ pub struct Pseudo {
     #[arg(long, default_value_t = Self::default().folds, value_name = "N")]
     pub folds: usize,
     /// Only these rows of the table [default: all]
-    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = crate::cli::choice::<Method>())]
     pub methods: Vec<Method>,
     /// The models in the ensemble
     #[arg(long, default_value_t = Self::default().ensemble, value_name = "N")]
@@ -132,9 +136,8 @@ impl Pseudo {
             Method::Gibbs => self.ensemble_ranks.iter().copied().map(Some).collect(),
             _ => self.ranks.iter().copied().map(Some).collect(),
         };
-        let methods = Method::value_variants()
-            .iter()
-            .filter(|method| self.methods.is_empty() || self.methods.contains(method));
+        let methods =
+            Method::all().iter().filter(|method| self.methods.is_empty() || self.methods.contains(method));
         methods.flat_map(|&method| ranks(method).into_iter().map(move |rank| (method, rank))).collect()
     }
 

@@ -98,7 +98,7 @@ impl Items {
             match &mut all {
                 Some(all) if all.task != own.task => {
                     return Err(
-                        Error::data("the files rate different things").with_help("evaluate them one by one")
+                        Error::data("the files rate different things").with_hint("evaluate them one by one")
                     );
                 }
                 Some(all) => all.items.extend(own.items),
@@ -126,11 +126,11 @@ impl Items {
             (None, None, []) if unrated.is_some() => None,
             (None, None, []) => {
                 return Err(Error::data("there is no column of ratings")
-                    .with_help("with none, give two files: plausible items, then implausible ones"));
+                    .with_hint("with none, give two files: plausible items, then implausible ones"));
             }
             _ => {
                 return Err(Error::ambiguous("several columns hold numbers")
-                    .with_help("name the ratings with --rating"));
+                    .with_hint("name the ratings with --rating"));
             }
         };
         let (columns, role) = slots(&sheet, &words, modes, options)?;
@@ -228,7 +228,7 @@ fn slots(
                 "nothing says what the {} columns of words are to the model",
                 words.len()
             ))
-            .with_help(format!(
+            .with_hint(format!(
                 "name their modes, as in --slots {first},{last}, or --slots {first},{first} for similarity"
             )))
         }

@@ -59,7 +59,7 @@ impl Covered {
                 all.items.len(),
                 all.how
             );
-            return Err(Error::data(cause).with_help("if that reading is wrong, pass --slots"));
+            return Err(Error::data(cause).with_hint("if that reading is wrong, pass --slots"));
         }
         Ok(Self { words, ratings, all })
     }
@@ -101,7 +101,7 @@ pub fn similarity_ratings(
 fn by_similarity(vectors: &Vectors, items: Items) -> Result<RatingsReport> {
     if items.task != Task::Similarity {
         return Err(Error::data("these ratings are not of pairs of similar words")
-            .with_help("other ratings need a whole fitted model, without --mode"));
+            .with_hint("other ratings need a whole fitted model, without --mode"));
     }
     let covered = Covered::new(items, |_, word| vectors.find_in_any_case(word))?;
     let cosine = |words: &Words| {

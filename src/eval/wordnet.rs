@@ -3,21 +3,26 @@
 use std::path::Path;
 
 use hashbrown::HashMap;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use crate::io::source::for_each_line;
-use crate::{Error, Result};
+use crate::{Choice, Error, Result};
 
 /// The words that have a hierarchy in WordNet.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum WordClass {
     /// Nouns
     #[default]
-    #[value(alias = "n")]
+    #[strum(to_string = "noun", serialize = "n")]
     Noun,
     /// Verbs
-    #[value(alias = "v")]
+    #[strum(to_string = "verb", serialize = "v")]
     Verb,
 }
+
+impl Choice for WordClass {}
 
 /// The nouns or the verbs of a wordnet.
 #[derive(Clone, Debug)]
@@ -57,7 +62,7 @@ impl WordNet {
         let file = file.ok_or_else(|| {
             Error::io(format!("there is no {name} here"))
                 .in_file(path)
-                .with_help("--wordnet names WordNet's database, as Debian's wordnet-base installs it")
+                .with_hint("--wordnet names WordNet's database, as Debian's wordnet-base installs it")
         })?;
         let (mut senses, mut numbers, mut above) =
             (HashMap::<_, Vec<u32>>::new(), HashMap::new(), Vec::new());

@@ -205,7 +205,7 @@ impl<'a> Collector<'a> {
             Err(Error::data(format!("it has {order} modes, but the files before it have {earlier}")))
         } else if if is_labelled { !self.indexed.is_empty() } else { !self.labelled.is_empty() } {
             Err(Error::data("files of labels and files of indices cannot be joined")
-                .with_help("pass --labels to read indices as labels"))
+                .with_hint("pass --labels to read indices as labels"))
         } else {
             Ok(())
         }
@@ -233,7 +233,7 @@ impl<'a> Collector<'a> {
                         names.join(", "),
                         earlier.join(", ")
                     ))
-                    .with_help("to join the columns by position, give their numbers to --modes")
+                    .with_hint("to join the columns by position, give their numbers to --modes")
                 })?;
                 columns.modes = positions.into_iter().map(|position| columns.modes[position]).collect();
             }
@@ -303,7 +303,7 @@ impl<'a> Collector<'a> {
         if !self.options.modes.is_empty() || self.options.value.is_some() || self.options.labels {
             let help = "`polyad convert --select` picks or reorders the modes of any file";
             return Err(Error::options("--modes, --value and --labels apply to tables and .tns files only")
-                .with_help(help));
+                .with_hint(help));
         }
         Ok(())
     }
@@ -354,7 +354,7 @@ fn join_indexed(
         if let Some(line) = first_zero(&file).filter(|_| base == 1) {
             return Err(Error::data("there is an index 0, but indices start at 1")
                 .at(place(line))
-                .with_help("if they start at 0, pass --index-base 0"));
+                .with_hint("if they start at 0, pass --index-base 0"));
         }
         for mode in 0..file.order {
             let (largest, line) = file

@@ -82,7 +82,7 @@ impl Columns {
             return Err(Error::options("--modes and --value name a column twice"));
         }
         ensure_order(modes.len()).map_err(|error| {
-            error.with_help(
+            error.with_hint(
                 "--modes names the columns that are modes, and --value none says that none holds values",
             )
         })?;
@@ -104,7 +104,7 @@ impl Columns {
                 "{} holds fractions, which are unlikely labels",
                 name_of(&names, column)
             ))
-            .with_help("name the modes with --modes, and the values with --value"));
+            .with_hint("name the modes with --modes, and the values with --value"));
         }
         let cells = || rows.iter().filter_map(|row| Some(row.get(value?)?.as_ref()));
         // No program writes 1.200 beside 3 for a fraction, and counts are whole.
@@ -143,7 +143,7 @@ impl Columns {
             self.blank.iter().find(|&&column| row.get(column).is_some_and(|cell| !cell.is_empty()))
         {
             return Err(Error::data(format!("column {} was empty up to here", column + 1))
-                .with_help("name the modes with --modes"));
+                .with_hint("name the modes with --modes"));
         }
         let value = self.value.map_or(Ok(1.0), |column| self.numbers.parse(&row[column]))?;
         builder.push(self.modes.iter().map(|&column| unguarded(&row[column])), value).map(|()| value)

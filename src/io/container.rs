@@ -145,7 +145,7 @@ impl Container {
     pub fn new(source: Source) -> Result<Self> {
         if !Self::is_at_start_of(&source) {
             return Err(Error::data("this is not a model file, or its start is damaged")
-                .with_help("`polyad fit INPUT -o MODEL` makes one"));
+                .with_hint("`polyad fit INPUT -o MODEL` makes one"));
         }
         let bytes = source.into_bytes()?;
         let (header, metadata) = SafeTensors::read_metadata(&bytes).map_err(damaged)?;
@@ -168,7 +168,7 @@ impl Container {
             return Err(Error::data(format!("this is a {found}, not a {format}")));
         } else if version > VERSION {
             let cause = format!("it has format version {version}, and this release reads up to {VERSION}");
-            return Err(Error::data(cause).with_help("install a newer polyad"));
+            return Err(Error::data(cause).with_hint("install a newer polyad"));
         }
         Ok(self.envelope()?.header)
     }
@@ -181,7 +181,7 @@ impl Container {
                 if stated != checksum(arrays.values().map(|info| self.bytes_of(info)).chain([fields])) =>
             {
                 Err(damaged("its checksum is wrong")
-                    .with_help("if you changed it on purpose, take `checksum` out of its metadata"))
+                    .with_hint("if you changed it on purpose, take `checksum` out of its metadata"))
             }
             _ => Ok(()),
         }

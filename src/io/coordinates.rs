@@ -313,6 +313,6 @@ fn unusual_index(word: &str) -> Result<u32> {
             Ok(index as u32)
         }
         _ => Err(Error::data(format!("the index {} is not a whole number of 0 or more", quoted(word)))
-            .with_help(INDICES_AS_LABELS)),
+            .with_hint(INDICES_AS_LABELS)),
     }
 }

@@ -194,7 +194,7 @@ impl Dialect {
             len if len == cell.len() => true,
             _ => {
                 return Err(Error::data("there is text after a closing quote")
-                    .with_help("double each quote within a quoted cell"));
+                    .with_hint("double each quote within a quoted cell"));
             }
         };
         Ok(match is_quoted.then(|| trimmed(&cell[1..cell.len() - 1])) {

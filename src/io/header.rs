@@ -30,7 +30,7 @@ pub(super) fn is_header(first: Row, rows: &[Row]) -> Result<bool> {
     };
     verdict.ok_or_else(|| {
         Error::ambiguous(format!("the first row, {}, may be a header or data", quoted(&first.join(" "))))
-            .with_help("pass --header yes or --header no")
+            .with_hint("pass --header yes or --header no")
     })
 }
 

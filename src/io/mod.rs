@@ -32,46 +32,36 @@ use serde::Serialize;
 
 pub use self::output::check_writable;
 pub use self::write::TensorFormat;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use self::collect::Collector;
 use self::source::{Source, Text};
 use crate::tensor::{Share, Tensor};
-use crate::{Error, Group, Result};
+use crate::{Choice, Error, Group, Result};
 
 /// Overrides for what a reader would otherwise work out from a file's content.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Reading the input")]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ReadOptions {
     /// The columns that are modes, in order, by name or by number from 1
-    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
     pub modes: Vec<String>,
     /// The column of values, by name or number, or `none` to count each row as 1
-    #[arg(long, value_name = "COLUMN")]
     pub value: Option<String>,
     /// Whether the table's first row names its columns
-    #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
     pub header: Option<bool>,
     /// What separates cells: a character, `tab` or `space`
-    #[arg(long, value_name = "CHARACTER")]
     pub separator: Option<String>,
     /// The decimal mark of the values
-    #[arg(long, value_name = "MARK")]
     pub decimal: Option<Decimal>,
     /// The encoding of text that is not UTF-8 and has no byte order mark, such as windows-1252
-    #[arg(long)]
     pub encoding: Option<String>,
     /// Where the indices of a .tns file start
-    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u32).range(0..=1))]
     pub index_base: Option<u32>,
     /// Read the indices of a .tns file as labels, so that gaps between them cost nothing
-    #[arg(long)]
     pub labels: bool,
     /// A folder that the entries may spill to, for a tensor that is larger than memory.
-    #[arg(skip)]
     pub scratch: Option<PathBuf>,
     /// Set by [`ReadOptions::with_progress`].
-    #[arg(skip)]
     pub(crate) progress: Option<Sender<ReadProgress>>,
 }
 
@@ -86,15 +76,19 @@ pub struct ReadProgress {
 }
 
 /// A decimal mark. The other of the two may group thousands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Decimal {
     /// 1,234.5
-    #[value(alias = ".")]
+    #[strum(to_string = "point", serialize = ".")]
     Point,
     /// 1.234,5
-    #[value(alias = ",")]
+    #[strum(to_string = "comma", serialize = ",")]
     Comma,
 }
+
+impl Choice for Decimal {}
 
 /// How one file was read.
 #[derive(Clone, Debug, Serialize)]
@@ -131,7 +125,7 @@ impl ReadOptions {
                 || path.as_ref().metadata().is_ok_and(|file| !file.is_file() && !file.is_dir())
         }) {
             return Err(Error::options("several processes cannot share a pipe")
-                .with_help("name files that all of them can read"));
+                .with_hint("name files that all of them can read"));
         }
         self.read_among(paths, Some(group)).map(|(tensor, readings)| (Share(tensor), readings))
     }
@@ -206,7 +200,7 @@ impl ReadOptions {
                     None => return Err(Error::data("there are no entries: the file is empty")),
                     _ if write::unpacked(path).extension().is_some_and(|name| name == "conllu") => {
                         return Err(Error::data("this is a parsed corpus, not a table of counts")
-                            .with_help("`polyad count` makes one of it"));
+                            .with_hint("`polyad count` makes one of it"));
                     }
                     Some("%%matrixmarket") => matrix_market::read(text, self, collector)?,
                     Some("ktensor" | "tensor") if toolbox::is_dense(text.head()?) => {

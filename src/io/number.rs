@@ -44,7 +44,7 @@ impl Numbers {
             (None, None) => match (with_mark(cell, Decimal::Point), with_mark(cell, Decimal::Comma)) {
                 (Some(point), Some(comma)) if point != comma && point.is_finite() => {
                     return Err(Error::ambiguous(format!("the value {cell} may be {point} or {comma}"))
-                        .with_help(format!(
+                        .with_hint(format!(
                             "pass --decimal point for {point}, or --decimal comma for {comma}"
                         )));
                 }
@@ -59,7 +59,7 @@ impl Numbers {
                 Err(Error::data(format!("the value {cell} has another decimal mark than the others")))
             }
             None => Err(Error::data(format!("the value {} is not a number", super::text::quoted(cell)))
-                .with_help("if that column holds labels, pass --value none or name another column")),
+                .with_hint("if that column holds labels, pass --value none or name another column")),
         }
     }
 }

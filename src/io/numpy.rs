@@ -161,7 +161,7 @@ pub(super) fn read_archive(source: Source, collector: &mut Collector) -> Result<
             .and_then(|member| Some(member.name().ok()?.strip_suffix(".npy")?.to_owned()));
         let only = only.filter(|_| archive.0.len() == 1).ok_or_else(|| {
             Error::data("this archive is not from scipy.sparse.save_npz, and not of one NumPy array")
-                .with_help("save a spreadsheet as CSV")
+                .with_hint("save a spreadsheet as CSV")
         })?;
         Array::new(archive.member(&only)?)?.collect(collector)?;
         return Ok("a dense NumPy array in an archive".into());
@@ -192,7 +192,7 @@ pub(super) fn read_archive(source: Source, collector: &mut Collector) -> Result<
         }
         _ => {
             return Err(Error::data(format!("the sparse format {format} cannot be read"))
-                .with_help("call .tocsr() or .tocoo() before save_npz"));
+                .with_hint("call .tocsr() or .tocoo() before save_npz"));
         }
     };
     let (order, values) = (shape.len(), Array::new(archive.member("data")?)?);

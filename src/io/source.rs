@@ -54,7 +54,7 @@ impl Source {
         let file = File::open(path).map_err(|error| Error::io(format!("cannot open it: {error}")))?;
         let metadata = file.metadata()?;
         if metadata.is_dir() {
-            return Err(Error::io("this is a folder").with_help("name the files in it, as in folder/*.tsv"));
+            return Err(Error::io("this is a folder").with_hint("name the files in it, as in folder/*.tsv"));
         }
         let plain = metadata.is_file().then(|| file.try_clone()).transpose()?;
         Self::unpack(Box::new(Metered(file, meter)), plain)
@@ -70,7 +70,7 @@ impl Source {
                 Self::peek(Box::new(zstd::Decoder::new(source.into_stream())?), "zstd, ", None)
             }
             [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-                Err(Error::data("it is packed with bzip2 or xz").with_help(
+                Err(Error::data("it is packed with bzip2 or xz").with_hint(
                     "pipe it in unpacked, naming - as the file; gzip and zstd are read as they are",
                 ))
             }
@@ -142,7 +142,7 @@ impl Text {
                 .or_else(|| Encoding::for_label_no_replacement(label.replace(['-', '_'], "").as_bytes()))
                 .ok_or_else(|| {
                     Error::options(format!("there is no encoding {label:?}"))
-                        .with_help("common ones are windows-1252, iso-8859-2, macintosh and utf-16le")
+                        .with_hint("common ones are windows-1252, iso-8859-2, macintosh and utf-16le")
                 })
         };
         let marked = Encoding::for_bom(source.head()).map(|(encoding, _)| encoding);
@@ -350,7 +350,7 @@ fn decode<'a>(
         let line = first_line + memchr_iter(newline, &bytes[..at]).count() as u64;
         Err(Error::data(cause)
             .on_line(line)
-            .with_help(format!("name its encoding, as in --encoding {example}")))
+            .with_hint(format!("name its encoding, as in --encoding {example}")))
     };
     if let Some(at) = memchr(0, bytes) {
         return refuse(

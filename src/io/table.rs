@@ -111,7 +111,7 @@ impl Body {
 fn wrong_width(found: usize, expected: usize, dialect: Dialect) -> Error {
     let cells = if found == 1 { "is 1 cell".into() } else { format!("are {found} cells") };
     let error = Error::data(format!("there {cells}, but the table has {expected} columns"));
-    error.with_help(format!("the table was read as {}; if it is not, pass --separator", dialect.describe()))
+    error.with_hint(format!("the table was read as {}; if it is not, pass --separator", dialect.describe()))
 }
 
 /// What stands above the data.
@@ -152,7 +152,7 @@ impl<'a> Top<'a> {
                 "the rows have one column, but a tensor needs at least 2 modes"
             };
             return Err(Error::data(cause)
-                .with_help("if the cells are separated by something unusual, pass --separator"));
+                .with_hint("if the cells are separated by something unusual, pass --separator"));
         };
         let filled = |record: &Record| record.cells.iter().filter(|cell| !cell.is_empty()).count();
         let fullest =

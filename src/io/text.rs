@@ -54,7 +54,7 @@ pub(crate) fn write_label_file(mode: &Mode, file: &mut dyn Write) -> Result<()> 
         mode.labels().and_then(|labels| labels.iter().find(|label| label.contains(['\n', '\r'])))
     {
         let cause = format!("a list of labels cannot hold the line break in {}", quoted(label));
-        return Err(Error::data(cause).with_help("TSV keeps every label"));
+        return Err(Error::data(cause).with_hint("TSV keeps every label"));
     }
     write_lines(file, mode.len(), |row, line| writeln!(line, "{}", mode.label(row)))
 }

@@ -106,7 +106,7 @@ pub(super) fn check_last(columns: &[Vec<f64>], is_trusted: bool) -> Result<()> {
         return Err(Error::ambiguous(
             "the last column looks like ids, not values: it has no pile-up at small numbers",
         )
-        .with_help(help));
+        .with_hint(help));
     }
     Ok(())
 }
@@ -193,7 +193,7 @@ impl Search<'_> {
         let names =
             columns.iter().map(|&column| name_of(self.names, column)).collect::<Vec<_>>().join(" or ");
         let example = columns.last().map_or(1, |column| column + 1);
-        Error::ambiguous(format!("the numbers in {names} may be values or labels")).with_help(format!(
+        Error::ambiguous(format!("the numbers in {names} may be values or labels")).with_hint(format!(
             "name the values, as in --value {example}, or pass --value none to count each row as 1"
         ))
     }

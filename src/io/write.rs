@@ -4,14 +4,17 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::output::{Outputs, write_lines};
 use super::text::{Shortest, cell, quoted_cell, write_label_file};
 use crate::tensor::{Strings, Tensor};
-use crate::{Error, Result};
+use crate::{Choice, Error, Result};
 
 /// What [`Tensor::write`] writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum TensorFormat {
     /// A labelled table with a header, tab-separated
     Tsv,
@@ -24,17 +27,17 @@ pub enum TensorFormat {
     /// Matrix Market, for a tensor of order 2
     Mtx,
     /// A binary file that a fit maps from disk and starts on at once
-    #[value(alias = "prepared")]
+    #[strum(to_string = "polyad", serialize = "prepared")]
     Polyad,
 }
+
+impl Choice for TensorFormat {}
 
 impl TensorFormat {
     /// The format that a file's name asks for, as in `counts.tns.gz`. A bare name or `.txt` is TSV.
     pub fn of_path(path: &Path) -> Option<Self> {
         match unpacked(path).extension() {
-            Some(extension) if extension != "txt" => {
-                <Self as clap::ValueEnum>::from_str(extension.to_str()?, true).ok()
-            }
+            Some(extension) if extension != "txt" => Self::named(extension.to_str()?),
             _ => Some(Self::Tsv),
         }
     }
@@ -71,7 +74,7 @@ impl Tensor {
             TensorFormat::Mtx => {
                 let cause =
                     format!("Matrix Market holds matrices, but this tensor has {} modes", self.order());
-                return Err(Error::data(cause).with_help("make it a matrix with --select or --unfold"));
+                return Err(Error::data(cause).with_hint("make it a matrix with --select or --unfold"));
             }
         };
         for (at, mode) in self.modes().iter().enumerate().filter(|(_, mode)| mode.labels().is_some()) {

@@ -24,7 +24,7 @@ impl Aligned {
                     "the fixed mode {mode} of the model has no label {label:?}; {} entries have such a label",
                     self.skipped
                 );
-                Err(Error::data(cause).with_help("leave that mode free, or take those entries out"))
+                Err(Error::data(cause).with_hint("leave that mode free, or take those entries out"))
             }
         }
     }
@@ -69,7 +69,7 @@ impl Model {
         };
         if !(0..self.order()).any(shares_a_label) {
             return Err(
-                Error::data("the model and the input share no label in any mode").with_help(COLUMNS_HELP)
+                Error::data("the model and the input share no label in any mode").with_hint(COLUMNS_HELP)
             );
         }
         let mode = |mode| if fixed.contains(&mode) { &self.modes[mode] } else { theirs(mode) }.clone();
@@ -106,7 +106,7 @@ impl Model {
         let unknown = (0..tensor.nonzeros()).find_map(missing).map(describe);
         if let Some((mode, label)) = unknown.as_ref().filter(|_| skipped == tensor.nonzeros()) {
             let cause = format!("every entry has a label that the model lacks, such as {label:?} in {mode}");
-            return Err(Error::data(cause).with_help(COLUMNS_HELP));
+            return Err(Error::data(cause).with_hint(COLUMNS_HELP));
         }
         Ok(Aligned {
             tensor: tensor.rebuilt(modes, |entry, mode| rows[mode][index(entry, mode)])?,

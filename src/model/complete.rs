@@ -46,7 +46,7 @@ impl Model {
             .or(slots.iter().position(Option::is_none))
             .filter(|&open| slots.get(open) == Some(&None));
         let open =
-            open.ok_or_else(|| Error::options("no slot is open").with_help("mark the one to fill with _"))?;
+            open.ok_or_else(|| Error::options("no slot is open").with_hint("mark the one to fill with _"))?;
         self.check_scores_by(how.by)?;
         let is_seen = how.seen.map(|seen| self.fillers_in(seen, tuple, open)).transpose()?;
         let loadings = self.loadings(&slots, open);
@@ -71,7 +71,7 @@ impl Model {
     pub(crate) fn check_scores_by(&self, by: ScoreBy) -> Result<()> {
         match by == ScoreBy::Association && self.training.options.loss != super::Loss::Kl {
             true => Err(Error::options("only a KL model has probabilities, and so an association")
-                .with_help("leave out --by")),
+                .with_hint("leave out --by")),
             false => Ok(()),
         }
     }
@@ -105,7 +105,7 @@ impl Model {
                 *other != own && other.labels().is_some_and(|labels| labels.find(label).is_some())
             }) {
                 Some(other) if error.help().is_none() => {
-                    error.with_help(format!("it is known as {}", other.name()))
+                    error.with_hint(format!("it is known as {}", other.name()))
                 }
                 _ => error,
             }

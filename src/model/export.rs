@@ -6,16 +6,19 @@ use std::path::{Path, PathBuf};
 
 use ndarray::{ArrayView2, Dimension, aview1};
 use npyz::WriterBuilder;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::Model;
 use crate::io::output::{Outputs, write_lines};
 use crate::io::results::separator_of;
 use crate::io::text::{Shortest, cell, write_label_file};
 use crate::tensor::Mode;
-use crate::{Error, Result};
+use crate::{Choice, Error, Result};
 
 /// What [`Model::export`] writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum ExportFormat {
     /// A folder of NumPy arrays (weights.npy or core.npy, factor.0.npy, …) and label lists
     Npy,
@@ -26,6 +29,8 @@ pub enum ExportFormat {
     /// One mode's rows as word vectors in text, as gensim reads them
     Word2vec,
 }
+
+impl Choice for ExportFormat {}
 
 impl Model {
     /// Writes the model, and gives the paths of the files. With `mode`, `Npy` and `Tsv` write that
@@ -38,7 +43,7 @@ impl Model {
         }
         if format == ExportFormat::Ktensor && self.core.is_some() {
             return Err(Error::options("a ktensor has no place for a Tucker model's core")
-                .with_help("export --to npy gives the arrays that pyttb's ttensor takes"));
+                .with_hint("export --to npy gives the arrays that pyttb's ttensor takes"));
         }
         let mut outputs = Outputs::default();
         match (format, mode) {
@@ -60,7 +65,7 @@ impl Model {
     fn write_folder(&self, format: ExportFormat, folder: &Path, outputs: &mut Outputs) -> Result<()> {
         if folder == Path::new("-") {
             return Err(Error::options("a whole model is several files, so it cannot go to standard output")
-                .with_help("choose one factor with --mode"));
+                .with_hint("choose one factor with --mode"));
         }
         std::fs::create_dir_all(folder)
             .map_err(|error| Error::io(format!("cannot make this folder: {error}")).in_file(folder))?;
@@ -122,7 +127,7 @@ impl Model {
                 "word2vec text cannot hold a space, and two labels would both become {:?}",
                 word(row)
             );
-            return Err(Error::data(cause).with_help("export --to tsv keeps every label as it is"));
+            return Err(Error::data(cause).with_hint("export --to tsv keeps every label as it is"));
         }
         let vectors = self.vectors(mode);
         writeln!(file, "{} {}", labels.len(), vectors.ncols())?;

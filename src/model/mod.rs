@@ -131,7 +131,7 @@ impl Model {
     ) -> Result<Self> {
         if !weights.iter().all(|weight| weight.is_finite()) {
             return Err(Error::too_large("a weight of the model is past the range of f32")
-                .with_help("change the unit of the values"));
+                .with_hint("change the unit of the values"));
         }
         Ok(Self {
             modes,

@@ -1,26 +1,44 @@
 //! The options that shape a model, as its file records them.
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
+use crate::Choice;
 use crate::backend::Precision;
 use crate::tensor::{Cuts, Weighting};
 
 /// The family of a model.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    EnumMessage,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Kind {
     /// Non-negative tensor factorization; on a matrix, NMF
     #[default]
-    #[value(alias = "nmf")]
+    #[strum(to_string = "ntf", serialize = "nmf")]
     Ntf,
     /// Factors of any sign, by least squares
     Parafac,
     /// Orthonormal factors, each of a rank of its own, around a dense core
     Tucker,
     /// Truncated singular value decomposition of a matrix, as in LSA
-    #[value(alias = "lsa")]
+    #[strum(to_string = "svd", serialize = "lsa")]
     Svd,
 }
+
+impl Choice for Kind {}
 
 impl Kind {
     /// Whether the model is a projection on orthonormal columns, which has a solver of its own.
@@ -30,8 +48,12 @@ impl Kind {
 }
 
 /// What a fit minimizes, over all cells. An absent entry is a zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumMessage, IntoStaticStr, VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Loss {
     /// Σ x·ln(x/m) − x + m, which suits counts
     Kl,
@@ -39,9 +61,25 @@ pub enum Loss {
     Frobenius,
 }
 
+impl Choice for Loss {}
+
 /// How the loss is minimized.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    EnumMessage,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Solver {
     /// The quickest to converge: `mu` for KL and `hals` for Frobenius, each with momentum; `als` for PARAFAC
     #[default]
@@ -55,6 +93,8 @@ pub enum Solver {
     /// Gibbs sampling, for KL on counts. It predicts unseen tuples best, and runs on the CPU
     Gibbs,
 }
+
+impl Choice for Solver {}
 
 /// Everything that shapes a model besides its data. [`Fit`](crate::Fit) sets each field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,11 +3,12 @@
 use ndarray::{ArrayView1, aview1};
 use rayon::prelude::*;
 use serde::Serialize;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::{Loss, Model, Norm};
 use crate::dense::vectorized;
 use crate::limits::MAX_ORDER;
-use crate::{Error, Result};
+use crate::{Choice, Error, Result};
 
 /// A model's verdict on a tuple.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -22,17 +23,21 @@ pub struct Score {
 }
 
 /// Which part of a [`Score`] to go by.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumMessage, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum ScoreBy {
     /// The model's value, or its probability, which favour frequent words
     #[default]
-    #[value(alias = "probability")]
+    #[strum(to_string = "value", serialize = "probability")]
     Value,
     /// Pointwise mutual information, for KL models
-    #[value(alias = "pmi")]
+    #[strum(to_string = "association", serialize = "pmi")]
     Association,
 }
+
+impl Choice for ScoreBy {}
 
 impl Score {
     /// One of its parts. A model that has no association gives its value.
@@ -201,7 +206,7 @@ impl Model {
                 tuple.len(),
                 self.order()
             ))
-            .with_help(format!("give {} in this order, with _ for an open slot", names.join(", "))));
+            .with_hint(format!("give {} in this order, with _ for an open slot", names.join(", "))));
         }
         tuple
             .iter()

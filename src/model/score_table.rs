@@ -93,7 +93,7 @@ impl Model {
                 self.order(),
                 names.join(", ")
             );
-            return Err(Error::data(cause).in_file(rows.path()).with_help("mark a slot to sum out with _"));
+            return Err(Error::data(cause).in_file(rows.path()).with_hint("mark a slot to sum out with _"));
         }
         let labels = self
             .modes

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 use serde::Serialize;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::centroids::{Centroid, Ranked};
 use super::kmeans::{bisect, kmeans};
@@ -13,10 +14,12 @@ use crate::io::output::write_lines;
 use crate::io::results::write_results;
 use crate::io::rows::Sheet;
 use crate::io::text::{cell, unguarded};
-use crate::{Error, ReadOptions, Result};
+use crate::{Choice, Error, ReadOptions, Result};
 
 /// How clusters are found.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum ClusterMethod {
     /// Repeated bisection, then k-means on the whole
     #[default]
@@ -25,12 +28,14 @@ pub enum ClusterMethod {
     Kmeans,
 }
 
+impl Choice for ClusterMethod {}
+
 /// Clusters words by their cosines.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct Clusterer {
     /// How to find the clusters
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    #[arg(long, default_value = ClusterMethod::default().name(), ignore_case = true, value_parser = crate::cli::choice::<ClusterMethod>())]
     pub method: ClusterMethod,
     /// The starts, of which the best is kept [default: 6 per bisection; 2 to 20 for kmeans, by size]
     #[arg(long, value_name = "N")]
@@ -132,7 +137,7 @@ impl Clustering {
             let cause = format!("only {} of the {listed} words have a class beside them", sheet.rows.len());
             return Err(Error::data(cause)
                 .in_file(&sheet.path)
-                .with_help("give each word a row with its class"));
+                .with_hint("give each word a row with its class"));
         }
         let clustering = |&class: &usize| {
             let (mut places, mut seen, mut clusters) =

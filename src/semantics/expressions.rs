@@ -7,12 +7,13 @@ use std::str::FromStr;
 
 use hashbrown::HashMap;
 use serde::Serialize;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::clustering::Clustering;
 use crate::io::output::write_lines;
 use crate::io::results::write_results;
 use crate::io::text::{Shortest, cell};
-use crate::{Error, Result, Tensor};
+use crate::{Choice, Error, Result, Tensor};
 
 /// A verb, perhaps with a preposition, and a noun.
 #[derive(Clone, Debug, Serialize)]
@@ -39,8 +40,10 @@ pub struct Expression {
 }
 
 /// What to rank expressions by.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumMessage, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum ExpressionScore {
     /// The product of both ratios, the roots of both preferences, and ln(1 + count)
     #[default]
@@ -60,6 +63,8 @@ pub enum ExpressionScore {
     /// Baseline: the count
     Frequency,
 }
+
+impl Choice for ExpressionScore {}
 
 /// The least A(v→n), R(v→n), A(n→v) and R(n→v) of an expression. A 0 sets no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -140,7 +145,7 @@ impl Expression {
 pub fn expressions(pairs: &Tensor, nouns: &Clustering, least: f64) -> Result<Vec<Expression>> {
     if pairs.order() != 2 || pairs.summary().smallest < 0.0 {
         return Err(Error::data("expressions need a matrix of counts, verbs by nouns")
-            .with_help("`polyad count --context verb-preposition` or `verb-object` makes one"));
+            .with_hint("`polyad count --context verb-preposition` or `verb-object` makes one"));
     }
     let (mut cluster_of, mut sizes) = (vec![None; pairs.shape()[1]], vec![0.0; nouns.clusters.len()]);
     for (cluster, (noun, _)) in nouns

@@ -137,7 +137,7 @@ fn optimize(cells: &Cells, count: usize, start: Option<&[usize]>, seed: u64) -> 
 fn bytes(cells: &Cells, count: usize) -> Result<u64> {
     let bytes = 4 * (cells.width * count).max(1) as u64;
     ensure_memory(bytes, || format!("{count} clusters over {} features", cells.width))
-        .map_err(|error| error.with_help("cut the features with --keep"))?;
+        .map_err(|error| error.with_hint("cut the features with --keep"))?;
     Ok(bytes)
 }
 

@@ -4,13 +4,16 @@
 use std::f64::consts::LN_2;
 
 use serde::Serialize;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::vectors::{Cells, length};
-use crate::{Error, Result};
+use crate::{Choice, Error, Result};
 
 /// How two vectors are compared.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumMessage, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Measure {
     /// v·w / (|v|·|w|)
     #[default]
@@ -26,11 +29,13 @@ pub enum Measure {
     /// The divergence Σ p·ln(p/q), with p the word's and q its neighbour's vector over their sums
     Kl,
     /// The mean KL divergence of p and of q from their mean
-    #[value(alias = "js")]
+    #[strum(to_string = "jensen-shannon", serialize = "js")]
     JensenShannon,
     /// The KL divergence of p from 0.99·q + 0.01·p
     Skew,
 }
+
+impl Choice for Measure {}
 
 const SKEW: f64 = 0.99;
 
@@ -77,7 +82,7 @@ impl Measure {
             return Err(Error::options(
                 "this measure needs values of 0 or more, but the vectors have negative ones",
             )
-            .with_help("cosine, manhattan and euclidean take any sign"));
+            .with_hint("cosine, manhattan and euclidean take any sign"));
         }
         Ok(match self {
             Self::Cosine => cells.scaled(length),

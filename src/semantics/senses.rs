@@ -7,6 +7,7 @@ use std::path::Path;
 use ndarray::{Array1, Array2, Axis};
 use rayon::prelude::*;
 use serde::Serialize;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::centroids::{Centroid, Ranked};
 use super::clustering::{ClusterMethod, Clusterer};
@@ -16,13 +17,15 @@ use super::vectors::{Cells, Vectors, dot, length};
 use crate::io::output::write_lines;
 use crate::io::results::write_results;
 use crate::io::text::cell;
-use crate::{Error, Kind, Model, Result, Tensor, Weighting};
+use crate::{Choice, Error, Kind, Model, Result, Tensor, Weighting};
 
 const MOST_SENSES: usize = 8;
 
 /// One of the four systems of thesis 9.5.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumMessage, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum SenseMethod {
     /// k-means, then subtraction of each cluster's dimensions
     #[default]
@@ -34,6 +37,8 @@ pub enum SenseMethod {
     /// Clustering by Committee, which subtracts each committee's features
     Cbc,
 }
+
+impl Choice for SenseMethod {}
 
 /// How senses are found.
 #[derive(Clone, Debug, clap::Args)]

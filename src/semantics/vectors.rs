@@ -160,7 +160,7 @@ impl Vectors {
         let (mut weighted, last) = (tensor.weighted(weighting)?, tensor.order() - 1);
         if weighted.values().iter().any(|value| value.abs() > MAX_VALUE) {
             return Err(Error::too_large(format!("a value is past the limit of {MAX_VALUE:e}"))
-                .with_help("change the unit of the values"));
+                .with_hint("change the unit of the values"));
         }
         let (words, features, width) = if last == 1 {
             (weighted.indices(mode), weighted.indices(1 - mode).to_vec(), tensor.shape()[1 - mode])

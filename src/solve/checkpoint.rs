@@ -94,7 +94,7 @@ impl<'a> Keeper<'a> {
         file.check_sum()?;
         let refuse = |cause: String| {
             Err(Error::options(cause)
-                .with_help("repeat the first command with --resume, or leave out --resume to start again"))
+                .with_hint("repeat the first command with --resume, or leave out --resume to start again"))
         };
         if header.data != self.data() {
             return refuse("the checkpoint was made from other data".into());

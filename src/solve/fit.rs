@@ -222,7 +222,7 @@ impl Fit {
                 .is_some_and(|device| !device.is_auto() && device.kind() != DeviceKind::Cpu)
         {
             return Err(
-                Error::options("the Gibbs sampler runs on the CPU only").with_help("leave out --device")
+                Error::options("the Gibbs sampler runs on the CPU only").with_hint("leave out --device")
             );
         }
         if (samples || self.options.model.is_orthogonal())
@@ -237,7 +237,7 @@ impl Fit {
         if init.rank() != self.options.rank {
             let cause =
                 format!("the rank is {}, but the initial model's is {}", self.options.rank, init.rank());
-            return Err(Error::options(cause).with_help("leave out --rank"));
+            return Err(Error::options(cause).with_hint("leave out --rank"));
         }
         if self.options.fixed.iter().any(|&mode| mode >= init.order())
             || (0..init.order()).all(|mode| self.options.fixed.contains(&mode))
@@ -246,7 +246,7 @@ impl Fit {
         }
         if init.kind() != Kind::Ntf && self.options.model == Kind::Ntf && !self.options.fixed.is_empty() {
             return Err(Error::options("a signed factor cannot be held fixed in a non-negative model")
-                .with_help("pass --model parafac"));
+                .with_hint("pass --model parafac"));
         }
         Ok(())
     }
@@ -323,7 +323,7 @@ impl Fit {
             false => Ok(()),
             true => Err(Error::new(
                 ErrorKind::Interrupted,
-                format!("stopped after {} iterations", progress.iteration),
+                crate::Cause::Interrupted { iterations: progress.iteration },
             )),
         };
         let (tensor, weigher) = self.treat(tensor)?;
@@ -396,7 +396,7 @@ impl Fit {
     ) -> Result<T> {
         if self.options.solver == Solver::Gibbs {
             return Err(Error::options("the Gibbs sampler has no kernels to check or time")
-                .with_help("leave out --solver"));
+                .with_hint("leave out --solver"));
         }
         let device = self.device.clone().unwrap_or_else(Device::auto).for_large_jobs();
         self.clone().device(device).with_treated(self.treat(tensor.clone())?.0, work)

@@ -36,7 +36,7 @@ fn aligned(mut matrices: [Tensor; 3]) -> Result<[Tensor; 3]> {
                     "the matrices share no label in the mode {}",
                     first.name()
                 ))
-                .with_help(
+                .with_hint(
                     "give nouns × dependencies, nouns × words and dependencies × words, in this order",
                 )),
             }
@@ -109,7 +109,7 @@ fn backends<'a>(
     let build_one = |device: &Device, at: usize| {
         let built = device.with_part_of_budget(fractions[at]).backend(&problems[at], &setups[at]);
         built.map_err(|error| match error.kind() {
-            ErrorKind::TooLarge => error.in_context(format!(
+            ErrorKind::OutOfMemory => error.in_context(format!(
                 "matrix {} gets {:.0}% of the budget, and",
                 at + 1,
                 100.0 * fractions[at]

@@ -54,7 +54,7 @@ impl<'a> Job<'a> {
         let job =
             || format!("a model of rank {rank} with {all} rows, fitted to {} entries,", tensor.nonzeros());
         ensure_memory(self.host_bytes(device.host_bytes_per_row(&self.setup)), job).map_err(|error| {
-            error.with_help(if all > 2 * used {
+            error.with_hint(if all > 2 * used {
                 INDICES_AS_LABELS
             } else {
                 "lower --rank, or `polyad convert` the input to a .polyad file, which stays on disk"

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 impl Options {
     pub(super) fn check(&self) -> Result<()> {
-        let refuse = |cause: &str, help: &str| Err(Error::options(cause).with_help(help));
+        let refuse = |cause: &str, help: &str| Err(Error::options(cause).with_hint(help));
         if let Some(rank) = self.ranks.iter().chain([&self.rank]).find(|rank| !(1..=MAX_RANK).contains(rank))
         {
             return Err(Error::options(format!("the rank is {rank}, but it must be from 1 to {MAX_RANK}")));
@@ -95,7 +95,7 @@ impl Options {
         let method = if is_orthogonal { "svd or tucker" } else { "the Gibbs sampler" };
         match given.iter().find(|(is_given, _)| *is_given && (is_orthogonal || samples)) {
             Some((_, option)) => {
-                Err(Error::options(format!("{option} does not apply to {method}")).with_help("leave it out"))
+                Err(Error::options(format!("{option} does not apply to {method}")).with_hint("leave it out"))
             }
             None => Ok(()),
         }
@@ -119,7 +119,7 @@ impl Options {
             }
             Kind::Svd if order > 2 => {
                 Err(Error::options(format!("an SVD needs a matrix, but this tensor has {order} modes"))
-                    .with_help(
+                    .with_hint(
                         "pass --model tucker, or make a matrix with --modes or `polyad convert --unfold`",
                     ))
             }
@@ -130,7 +130,7 @@ impl Options {
             Kind::Tucker if cells > MAX_CORE_CELLS as u128 => Err(Error::too_large(format!(
                 "the core would have {cells} cells, but the limit is {MAX_CORE_CELLS}"
             ))
-            .with_help("lower --rank")),
+            .with_hint("lower --rank")),
             _ => Ok(()),
         }
     }
@@ -139,7 +139,7 @@ impl Options {
         self.check_shape(tensor)?;
         if self.solver == Solver::Gibbs && self.smoothing < 1e-6 {
             return Err(Error::options("the Gibbs sampler needs a --smoothing of 1e-6 or more")
-                .with_help("leave it out"));
+                .with_hint("leave it out"));
         }
         // First, since even a look at the rows takes seconds if there are a billion.
         let rows: usize = tensor.shape().iter().sum();
@@ -147,7 +147,7 @@ impl Options {
             format!("a model of rank {} with {rows} rows", self.rank)
         })
         .map_err(|error| {
-            error.with_help(if rows > tensor.order() * tensor.nonzeros() {
+            error.with_hint(if rows > tensor.order() * tensor.nonzeros() {
                 INDICES_AS_LABELS
             } else {
                 "lower --rank"
@@ -159,7 +159,7 @@ impl Options {
             let cause = format!("the value is {value}, but a non-negative model needs values of 0 or more");
             return Err(Error::data(cause)
                 .at(place)
-                .with_help("to factorize signed data, pass --model parafac"));
+                .with_hint("to factorize signed data, pass --model parafac"));
         }
         let largest = tensor.summary().largest.max(-tensor.summary().smallest);
         if !(1.0 / MAX_VALUE..=MAX_VALUE).contains(&largest) {
@@ -167,7 +167,7 @@ impl Options {
                 "the largest value is {largest:e}, but it must be from {:.0e} to {MAX_VALUE:e}",
                 1.0 / MAX_VALUE
             );
-            return Err(Error::too_large(cause).with_help("change the unit of the values"));
+            return Err(Error::too_large(cause).with_hint("change the unit of the values"));
         }
         Ok(())
     }

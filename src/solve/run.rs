@@ -231,7 +231,7 @@ impl<'a> Run<'a> {
 fn finite(measure: Measure) -> Result<Measure> {
     if !(measure.loss + measure.penalty).is_finite() {
         let help = "`polyad verify` on the same input shows whether the device is at fault";
-        return Err(Error::device("the loss is no longer a finite number").with_help(help));
+        return Err(Error::device("the loss is no longer a finite number").with_hint(help));
     }
     Ok(measure)
 }

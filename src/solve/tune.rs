@@ -134,7 +134,7 @@ impl Fit {
             let top = match top {
                 // The search has outgrown the machine, or a Tucker core's limit.
                 Err(error)
-                    if error.kind() == crate::ErrorKind::TooLarge
+                    if matches!(error.kind(), crate::ErrorKind::TooLarge | crate::ErrorKind::OutOfMemory)
                         && search.ranks.is_empty()
                         && rank > RANKS[0] =>
                 {

@@ -5,42 +5,42 @@ use serde::{Deserialize, Serialize};
 
 use super::{Labels, Mode, Tensor};
 use crate::pages::{Pages, parts_mut};
-use crate::{Error, Result};
+use crate::{Error, Hint, Result, Setting};
 
 /// What to leave out of a tensor. Both cuts go by the tensor as it was before either.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cuts {
-    /// Drop the entries that are smaller than this, once repeated tuples are summed
-    #[arg(long, default_value_t, hide_default_value = true, value_name = "COUNT")]
+    /// Drops the entries that are smaller than this, once repeated tuples are summed.
     pub min_count: f64,
-    /// Keep only the most frequent labels: one number for all modes, or one for each, as in
-    /// 1000,10000,10000. `all` or 0 leaves a mode whole
-    #[arg(long, value_delimiter = ',', value_name = "N", value_parser = number_or_all)]
+    /// Keeps only the most frequent labels: one number for all modes, or one for each. 0 leaves a
+    /// mode whole.
     pub keep: Vec<usize>,
-}
-
-fn number_or_all(text: &str) -> Result<usize, std::num::ParseIntError> {
-    if text.trim().eq_ignore_ascii_case("all") { Ok(0) } else { text.trim().parse() }
 }
 
 impl Cuts {
     /// The most labels of each mode.
     pub(crate) fn most_labels(&self, order: usize) -> Result<Vec<usize>> {
         if !(self.min_count >= 0.0 && self.min_count.is_finite()) {
-            return Err(Error::options("--min-count must be a finite number of 0 or more"));
+            return Err(Error::out_of_range(
+                Setting::MinCount,
+                self.min_count,
+                "a finite number of 0 or more",
+            ));
         }
         let most = |&most: &usize| if most == 0 { usize::MAX } else { most };
         match self.keep.len() {
             0 | 1 => Ok(vec![self.keep.first().map_or(usize::MAX, most); order]),
             len if len == order => Ok(self.keep.iter().map(most).collect()),
-            len => Err(Error::options(format!("--keep has {len} numbers, but there are {order} modes"))
-                .with_help("give one for each mode, with `all` for a mode to leave whole")),
+            len => Err(Error::wrong_length(Setting::Keep, len, order)
+                .with_hint("give one for each mode, with 0 for a mode to leave whole")),
         }
     }
 
     pub(crate) fn nothing_left() -> Error {
-        Error::data("the cuts leave no entries").with_help("lower --min-count, or raise --keep")
+        Error::data("the cuts leave no entries")
+            .with_hint(Hint::Lower(Setting::MinCount))
+            .with_hint(Hint::Raise(Setting::Keep))
     }
 }
 

@@ -345,8 +345,8 @@ pub(crate) fn indexed_modes(shape: &[usize]) -> Result<Vec<Mode>> {
             "{} needs {needed} of memory before any factor, and the limit is {MAX_MODE_LEN} rows",
             job()
         );
-        return Err(Error::too_large(cause).with_help(INDICES_AS_LABELS));
+        return Err(Error::too_large(cause).with_hint(INDICES_AS_LABELS));
     }
-    crate::limits::ensure_memory(bytes, job).map_err(|error| error.with_help(INDICES_AS_LABELS))?;
+    crate::limits::ensure_memory(bytes, job).map_err(|error| error.with_hint(INDICES_AS_LABELS))?;
     Ok(shape.iter().enumerate().map(|(mode, &len)| Mode::indexed(Mode::default_name(mode), len)).collect())
 }

@@ -19,7 +19,7 @@ pub(crate) fn position_of<'a>(
             let or_name =
                 if named.is_empty() { String::new() } else { format!(", or one of: {}", named.join(", ")) };
             Error::options(format!("there is no {what} {wanted:?}"))
-                .with_help(format!("give a number from 1 to {}{or_name}", names.len()))
+                .with_hint(format!("give a number from 1 to {}{or_name}", names.len()))
         })
 }
 

@@ -13,7 +13,7 @@ pub(crate) fn unknown_label(label: &str, among: &[(&Mode, &[f64])]) -> Error {
         if let [(only, _)] = among { only.name() } else { "label" }
     ));
     if let [(Mode { labels: None, len, .. }, _)] = among {
-        return error.with_help(format!("its rows are numbered from 1 to {len}, and some may be empty"));
+        return error.with_hint(format!("its rows are numbered from 1 to {len}, and some may be empty"));
     }
     let wanted = label.to_lowercase();
     let len = wanted.chars().count();
@@ -29,5 +29,5 @@ pub(crate) fn unknown_label(label: &str, among: &[(&Mode, &[f64])]) -> Error {
     let mut seen = std::collections::HashSet::new();
     let names = near.into_iter().map(|near| near.2).filter(|name| seen.insert(name.clone()));
     let names: Vec<String> = names.take(MOST_SUGGESTIONS).collect();
-    if names.is_empty() { error } else { error.with_help(format!("did you mean {}?", names.join(" or "))) }
+    if names.is_empty() { error } else { error.with_hint(format!("did you mean {}?", names.join(" or "))) }
 }

@@ -1,14 +1,29 @@
 //! Turns counts into weights that say how telling each one is.
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::Tensor;
 use super::summary::x_ln_x;
-use crate::{Error, Result};
+use crate::{Choice, Error, Result};
 
 /// What a count f becomes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    EnumMessage,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Weighting {
     /// f
     #[default]
@@ -22,11 +37,13 @@ pub enum Weighting {
     /// entropy of the log values
     LogEntropy,
     /// Pointwise mutual information where it is positive, and else 0
-    #[value(alias = "ppmi")]
+    #[strum(to_string = "pmi", serialize = "ppmi")]
     Pmi,
     /// pmi of the log values
     LogPmi,
 }
+
+impl Choice for Weighting {}
 
 /// What is this close to 0 after a subtraction is rounding error, not a weight.
 const ROUNDING: f64 = 1e-12;
@@ -52,7 +69,7 @@ impl Weighting {
                 format!("there is a value of {value}, but this weighting needs counts of {least} or more");
             return Err(Error::data(cause)
                 .at(place)
-                .with_help("if the values are weighted already, leave out --weight"));
+                .with_hint("if the values are weighted already, leave out --weight"));
         }
         Ok(())
     }
@@ -129,7 +146,7 @@ impl Weigher {
         };
         weighted?.ok_or_else(|| {
             Error::data("every weight is 0, because no tuple is more frequent than chance would make it")
-                .with_help("leave out --weight")
+                .with_hint("leave out --weight")
         })
     }
 }

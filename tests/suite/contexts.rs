@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::Parser;
-use polyad::{Count, Counted};
+use polyad::Counted;
 use rand::{Rng, SeedableRng};
 
 use crate::support::*;
@@ -11,7 +11,7 @@ use crate::support::*;
 #[derive(Parser)]
 struct Arguments {
     #[command(flatten)]
-    count: Count,
+    count: polyad::cli::CountArgs,
 }
 
 /// Counts the file `a` of a folder, with options as on the command line.
@@ -19,6 +19,7 @@ fn count_in(folder: &Folder, options: &str) -> Result<Counted, String> {
     let options = options.replace("STOP", folder.path("stop").to_str().unwrap());
     Arguments::parse_from(["count"].into_iter().chain(options.split(' ')))
         .count
+        .count()
         .run(&[folder.path("a")])
         .map_err(message)
 }

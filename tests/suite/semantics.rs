@@ -1,6 +1,6 @@
 //! Similar words, clusters, expressions and senses, against values worked out from the papers.
 
-use clap::ValueEnum;
+use polyad::Choice;
 use polyad::eval::{
     self, Domains, Idioms, Neighbourhood, Norms, Quality, Strength, ThresholdRule, WordClass, WordNet,
 };
@@ -40,6 +40,7 @@ fn by_formula(measure: Measure, v: &[f64], w: &[f64]) -> f64 {
         Measure::Kl => of_shares(&kl),
         Measure::JensenShannon => of_shares(&|p, q| (kl(p, (p + q) / 2.0) + kl(q, (p + q) / 2.0)) / 2.0),
         Measure::Skew => of_shares(&|p, q| kl(p, 0.99 * q + 0.01 * p)),
+        other => panic!("no formula for {other:?}"),
     }
 }
 
@@ -65,7 +66,7 @@ fn every_measure_follows_its_formula_in_sparse_and_dense_search() {
     ];
     for (vectors, matrix) in both.map(|(vectors, matrix)| (vectors.unwrap(), matrix)) {
         let row = |word: usize| matrix.row(vectors.label(word).parse::<usize>().unwrap() - 1).to_vec();
-        for &measure in Measure::value_variants() {
+        for &measure in Measure::all() {
             let all = vectors.all_neighbours(3, measure).unwrap();
             for word in (0..vectors.len()).step_by(37) {
                 let sign = if measure.is_distance() { 1.0 } else { -1.0 };
@@ -328,9 +329,8 @@ fn interleaving_aligns_three_modes_and_subtraction_finds_a_second_sense() {
     let (space, mut options) = (SenseSpace::new(&matrices[0], &model).unwrap(), SenseOptions::default());
     options.clusters = Some(3);
     let [bank, plain] = ["bank", "n2-3"].map(|noun| space.nouns().find(noun).unwrap());
-    for (method, inventory) in SenseMethod::value_variants()
-        .iter()
-        .zip(space.inventories(SenseMethod::value_variants(), &options).unwrap())
+    for (method, inventory) in
+        SenseMethod::all().iter().zip(space.inventories(SenseMethod::all(), &options).unwrap())
     {
         let topics = |word: usize| {
             let topic =

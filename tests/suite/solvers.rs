@@ -12,6 +12,7 @@ fn dense_loss(model: &Model, tensor: &Tensor) -> f64 {
         match model.training().options.loss {
             Loss::Kl => m - x + if x > 0.0 { x * (x / m).ln() } else { 0.0 },
             Loss::Frobenius => (x - m).powi(2) / 2.0,
+            other => panic!("no formula for {other:?}"),
         }
     };
     tensor.to_array().unwrap().indexed_iter().map(cell).sum()

@@ -118,7 +118,8 @@ pub fn options(change: impl FnOnce(&mut ReadOptions)) -> ReadOptions {
 
 /// An error with its help.
 pub fn message(error: Error) -> String {
-    format!("{error}; {}", error.help().unwrap_or_default())
+    let help = error.help().unwrap_or_default();
+    format!("{}; {}", error.message().spell(polyad::cli::spell), help.spell(polyad::cli::spell))
 }
 
 #[track_caller]

@@ -83,7 +83,7 @@ impl Context {
             ..Default::default()
         };
         let (device, queue) = block_on(adapter.request_device(&descriptor)).map_err(|error| {
-            Error::device(format!("cannot open {}: {error}", info.name)).with_help(USE_THE_CPU)
+            Error::device(format!("cannot open {}: {error}", info.name)).with_hint(USE_THE_CPU)
         })?;
 
         let failure = Arc::new(OnceLock::new());
@@ -155,7 +155,7 @@ impl Context {
 
     pub(super) fn failed(&self, cause: impl std::fmt::Display) -> Error {
         let cause = self.failure.get().cloned().unwrap_or_else(|| cause.to_string());
-        Error::device(format!("{} failed: {cause}", self.info.name)).with_help(USE_THE_CPU)
+        Error::device(format!("{} failed: {cause}", self.info.name)).with_hint(USE_THE_CPU)
     }
 
     /// Runs a call that wgpu ends with a panic when the device is gone.

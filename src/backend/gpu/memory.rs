@@ -93,7 +93,7 @@ impl<'a> Memory<'a> {
                 self.context.info.name,
                 ByteSize(self.used + bytes)
             );
-            Error::too_large(cause).with_help("lower --rank, or pass --device cpu")
+            Error::out_of_memory(cause).with_hint("lower --rank, or pass --device cpu")
         })?;
         self.used += bytes;
         Ok(Region { buffer, bytes: 0..bytes })
@@ -112,7 +112,7 @@ impl<'a> Memory<'a> {
             );
             let help =
                 "lower --rank, pass --device cpu, free some of the card, or allow more with --gpu-memory";
-            return Err(Error::too_large(cause).with_help(help));
+            return Err(Error::out_of_memory(cause).with_hint(help));
         }
         Ok(())
     }

@@ -67,7 +67,7 @@ fn a_device_that_runs_out_of_memory_streams() {
     assert_eq!(sums(&mut cramped).unwrap(), sums(&mut roomy).unwrap());
     // Here hardly a shard fits.
     assert_eq!(sums(&mut with_capacity(400_000).unwrap()).unwrap(), sums(&mut roomy).unwrap());
-    assert_eq!(with_capacity(10_000).err().map(|error| error.kind()), Some(ErrorKind::TooLarge));
+    assert_eq!(with_capacity(10_000).err().map(|error| error.kind()), Some(ErrorKind::OutOfMemory));
 }
 
 #[test]

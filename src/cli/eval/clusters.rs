@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use crate::cli::cluster;
 use crate::cli::console::Console;
 use crate::cli::print;
-use crate::cli::shared::merged;
 use crate::cli::words::{WordSource, of_class};
 
 /// Entropy and purity of clusters, against a list of words and their classes
@@ -41,7 +40,7 @@ impl Args {
         };
         let reports = lists.into_iter().map(judge).collect::<Result<Vec<(String, ClusterReport)>>>()?;
         let as_json = |(name, report): &(String, ClusterReport)| {
-            merged([
+            print::merged([
                 json!(report),
                 json!({ "column": name, "clusters": cluster::as_json(&report.clustering) }),
             ])

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use polyad::Choice;
 use polyad::eval::{Domains, NeighbourReport, NeighbourScore, Neighbourhood, WordClass, WordNet};
 use serde_json::json;
 
 use crate::cli::console::Console;
 use crate::cli::print;
+use crate::cli::terms::choice;
 use crate::cli::words::{WordSource, of_class};
 
 #[derive(clap::Args)]
@@ -26,7 +28,7 @@ pub struct WordNetArgs {
     #[command(flatten)]
     folder: WordNetFolder,
     /// What the words are
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    #[arg(long, default_value = WordClass::default().name(), ignore_case = true, value_parser = choice::<WordClass>())]
     pos: WordClass,
     /// The numbers of neighbours to judge
     #[arg(long, value_delimiter = ',', default_values_t = [1, 3, 5], value_name = "N")]
@@ -56,7 +58,7 @@ impl WordNetArgs {
   polyad eval domains nouns.tsv.gz wordnet-domains.txt.gz --weight pmi")]
 pub struct DomainsArgs {
     /// What the words are
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    #[arg(long, default_value = WordClass::default().name(), ignore_case = true, value_parser = choice::<WordClass>())]
     pos: WordClass,
     /// The number of neighbours to judge
     #[arg(long, default_value_t = 10, value_name = "N")]

@@ -1,14 +1,16 @@
 use std::ops::ControlFlow;
 
 use anyhow::Result;
-use polyad::Cuts;
+use polyad::Choice;
 use polyad::eval::{Method, Pseudo, PseudoResult, Spread};
 use serde_json::json;
 
 use crate::cli::console::{Console, style};
 use crate::cli::device_args::DeviceArgs;
+use crate::cli::input::Input;
 use crate::cli::print;
-use crate::cli::shared::{Input, Size, merged};
+use crate::cli::size::Size;
+use crate::cli::treatment::CutArgs;
 
 /// Pseudo-disambiguation of verb × subject × object triples, with cross-validation
 ///
@@ -22,7 +24,7 @@ pub struct Args {
     #[command(flatten)]
     pseudo: Pseudo,
     #[command(flatten)]
-    cuts: Cuts,
+    cuts: CutArgs,
     #[command(flatten)]
     device: DeviceArgs,
     #[command(flatten)]
@@ -32,18 +34,18 @@ pub struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let (tensor, device) = self.input.read_and_open(|| self.device.open(console), None, console)?;
-        let (triples, bar) = (tensor.cut(&self.cuts)?, console.busy("preparing"));
+        let (triples, bar) = (tensor.cut(&self.cuts.cuts())?, console.busy("preparing"));
         bar.set_style(style("{bar:30} fit {pos} of {len}: {msg}  {elapsed}"));
         let report = self.pseudo.run(&triples, &device, |done, all, method| {
             bar.set_length(all as u64);
             bar.set_position(done as u64 + 1);
-            bar.set_message(print::name(method));
+            bar.set_message(method.name().to_owned());
             ControlFlow::Continue(())
         })?;
         drop(bar);
         let (size, folds) = (Size::of(&triples), self.pseudo.folds);
         console.result(
-            || merged([size.json(), json!({ "folds": folds }), json!(report)]),
+            || print::merged([size.json(), json!({ "folds": folds }), json!(report)]),
             || {
                 let header = ["method", "rank", "uniform rivals", "frequent rivals", "by association"]
                     .map(String::from);
@@ -66,7 +68,7 @@ impl Args {
             Method::Pairs => "baseline: pair counts".into(),
             Method::Kl => "polyad: smoothed KL".into(),
             Method::Gibbs => format!("polyad: Gibbs, mean of {}", self.pseudo.ensemble),
-            method => format!("thesis: {}", print::name(method).to_uppercase()),
+            method => format!("thesis: {}", method.name().to_uppercase()),
         };
         let cell = |spread: Option<Spread>| {
             spread.map(|spread| format!("{:.1} ± {:.1}", spread.mean, spread.deviation)).unwrap_or_default()

@@ -6,8 +6,8 @@ use polyad::eval::{self, Ranking, Ranks};
 use serde_json::json;
 
 use crate::cli::console::Console;
+use crate::cli::input::Input;
 use crate::cli::print;
-use crate::cli::shared::Input;
 
 /// Filtered mean reciprocal rank and hits@k of held-out tuples
 #[derive(clap::Args)]
@@ -32,13 +32,11 @@ impl Args {
         let slots =
             self.predict.iter().map(|mode| model.find_mode(mode)).collect::<polyad::Result<Vec<_>>>()?;
         let test = self.test.read(console)?.0;
-        let known = (!self.known.is_empty())
-            .then(|| self.test.options.read(&self.known))
-            .transpose()?
-            .map(|read| read.0);
+        let known =
+            (!self.known.is_empty()).then(|| self.test.options.read(&self.known, console)).transpose()?;
         if known.is_none() {
             console
-                .note("note: only the test's own tuples are filtered out; --known adds the training data's");
+                .say("note: only the test's own tuples are filtered out; --known adds the training data's");
         }
         let busy = console.busy("ranking");
         let report = eval::ranking(&model, &test, known.as_ref(), &slots)?;

@@ -37,7 +37,7 @@ impl Args {
                 eval::similarity_ratings(&self.source.vectors(|_| 0, console)?, &self.files, &self.options)?
             }
         };
-        console.note(&format!("read {}", report.how));
+        console.say(&format!("read {}", report.how));
         console.result(
             || json!(report),
             || {

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use clap::ValueEnum;
+use polyad::Choice;
 use polyad::eval::{self, SenseReport, SenseScore, WordClass, WordNet};
 use polyad::semantics::SenseMethod;
 use serde_json::{Value, json};
@@ -8,7 +8,6 @@ use super::neighbours::WordNetFolder;
 use crate::cli::console::Console;
 use crate::cli::print;
 use crate::cli::senses::Space;
-use crate::cli::shared::merged;
 
 /// Precision and recall of four systems' word senses, against WordNet
 #[derive(clap::Args)]
@@ -26,8 +25,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        let (wordnet, methods) =
-            (WordNet::read(&self.folder.wordnet, WordClass::Noun)?, SenseMethod::value_variants());
+        let (wordnet, methods) = (WordNet::read(&self.folder.wordnet, WordClass::Noun)?, SenseMethod::all());
         let (space, _) = self.space.build(&[], console)?;
         let judge = |inventory| {
             eval::senses(space.nouns(), &inventory, &wordnet, &self.thresholds, self.space.options.seed)
@@ -39,7 +37,7 @@ impl Args {
             .map(judge)
             .collect::<polyad::Result<Vec<SenseReport>>>()?;
         let as_json = |(method, report): (&SenseMethod, &SenseReport)| {
-            merged([json!({ "method": method }), json!(report)])
+            print::merged([json!({ "method": method }), json!(report)])
         };
         console.result(
             || json!({ "results": methods.iter().zip(&reports).map(as_json).collect::<Value>() }),
@@ -57,7 +55,7 @@ impl Args {
                     .flat_map(|threshold| [format!("precision at {threshold}"), "recall".into()]);
                 let header = ["method".into(), "senses".into()].into_iter().chain(names).collect::<Vec<_>>();
                 let rows = methods.iter().zip(&reports).map(|(&method, report)| {
-                    row(print::name(method), report.senses_per_word, &report.results)
+                    row(method.name().to_owned(), report.senses_per_word, &report.results)
                 });
                 let (first, alignment) = (&reports[0], format!("<{}", ">".repeat(header.len() - 1)));
                 let table = print::table(

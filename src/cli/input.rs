@@ -1,0 +1,126 @@
+//! The files that a command reads, and the options that say how.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use polyad::{Decimal, Device, Fit, ReadOptions, Reading, Tensor};
+
+use super::console::Console;
+use super::terms::choice;
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Reading the input")]
+pub struct ReadArgs {
+    /// The columns that are modes, in order, by name or by number from 1
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    pub modes: Vec<String>,
+    /// The column of values, by name or number, or `none` to count each row as 1
+    #[arg(long, value_name = "COLUMN")]
+    pub value: Option<String>,
+    /// Whether the table's first row names its columns
+    #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    pub header: Option<bool>,
+    /// What separates cells: a character, `tab` or `space`
+    #[arg(long, value_name = "CHARACTER")]
+    pub separator: Option<String>,
+    /// The decimal mark of the values
+    #[arg(long, value_name = "MARK", value_parser = choice::<Decimal>())]
+    pub decimal: Option<Decimal>,
+    /// The encoding of text that is not UTF-8 and has no byte order mark, such as windows-1252
+    #[arg(long)]
+    pub encoding: Option<String>,
+    /// Where the indices of a .tns file start
+    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u32).range(0..=1))]
+    pub index_base: Option<u32>,
+    /// Read the indices of a .tns file as labels, so that gaps between them cost nothing
+    #[arg(long)]
+    pub labels: bool,
+    #[arg(skip)]
+    pub scratch: Option<PathBuf>,
+}
+
+impl ReadArgs {
+    pub fn options(&self) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        options.modes.clone_from(&self.modes);
+        options.value.clone_from(&self.value);
+        options.header = self.header;
+        options.separator.clone_from(&self.separator);
+        options.decimal = self.decimal;
+        options.encoding.clone_from(&self.encoding);
+        options.index_base = self.index_base;
+        options.labels = self.labels;
+        options.scratch.clone_from(&self.scratch);
+        options
+    }
+
+    /// Reads files as one tensor, and says how.
+    pub fn read(&self, paths: &[impl AsRef<Path>], console: &Console) -> Result<Tensor> {
+        let paths = paths.iter().map(|path| path.as_ref().to_owned()).collect();
+        Ok(Input { paths, options: self.clone() }.read(console)?.0)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// Tables, .tns, .mtx, .npz, .npy, Parquet or .polyad files, plain or packed; - is standard input
+    #[arg(required = true, value_name = "INPUT")]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub options: ReadArgs,
+}
+
+impl Input {
+    /// Reads the files, and says how, so that a wrong guess shows.
+    pub fn read(&self, console: &Console) -> Result<(Tensor, Vec<Reading>)> {
+        let (tensor, readings) = self.read_silently(console)?;
+        note_readings(&readings, console);
+        Ok((tensor, readings))
+    }
+
+    pub fn read_silently(&self, console: &Console) -> Result<(Tensor, Vec<Reading>)> {
+        let _busy = console.busy("reading");
+        Ok(self.options.options().read(&self.paths)?)
+    }
+
+    /// Reads the files as [`Input::read_beside`] does, and says how.
+    pub fn read_and_open(
+        &self,
+        open: impl FnOnce() -> Result<Device> + Send,
+        fit: Option<&Fit>,
+        console: &Console,
+    ) -> Result<(Tensor, Device)> {
+        let ((tensor, readings), device) =
+            self.read_beside(open, fit, console, |options| options.read(&self.paths))?;
+        note_readings(&readings, console);
+        Ok((tensor, device))
+    }
+
+    /// Has `read` read the files, while another thread opens the device and compiles a fit's kernels.
+    pub fn read_beside<T>(
+        &self,
+        open: impl FnOnce() -> Result<Device> + Send,
+        fit: Option<&Fit>,
+        console: &Console,
+        read: impl FnOnce(&ReadOptions) -> polyad::Result<T>,
+    ) -> Result<(T, Device)> {
+        let warm_up = |reports| -> Result<Device> {
+            let device = open()?;
+            if let Some(fit) = fit {
+                fit.clone().device(device.clone()).warm_up(reports);
+            }
+            Ok(device)
+        };
+        let _busy = console.busy("reading");
+        let (found, device) = self.options.options().with_progress(read, warm_up);
+        let device = device?;
+        Ok((found?, device))
+    }
+}
+
+pub fn note_readings(readings: &[Reading], console: &Console) {
+    for same in readings.chunk_by(|a, b| a.how == b.how) {
+        let others = if same.len() > 1 { format!(" and {} more", same.len() - 1) } else { String::new() };
+        console.say(&format!("read {}{others}: {}", same[0].file, same[0].how));
+    }
+}

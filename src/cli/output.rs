@@ -1,0 +1,81 @@
+//! The files that a command writes, and the checks that come before its work.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use polyad::{Tensor, TensorFormat};
+use serde_json::{Value, json};
+
+use super::Usage;
+use super::console::{Console, is_standard_output};
+use super::print::{self, merged, names};
+use super::size::Size;
+use super::terms::choice;
+
+/// Fails before the work if the output cannot be written, or would replace an input.
+pub fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
+    let target = output.canonicalize().ok().filter(|target| target.is_file());
+    if target.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == target) {
+        return Err(Usage(format!("{} is an input, so it cannot be the output too", output.display())).into());
+    }
+    Ok(polyad::check_writable(output)?)
+}
+
+pub fn check_table_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
+    if TensorFormat::of_path(output)
+        .is_some_and(|format| !matches!(format, TensorFormat::Tsv | TensorFormat::Csv))
+    {
+        return Err(
+            Usage(format!("this is a table, so {} must end in .tsv or .csv", output.display())).into()
+        );
+    }
+    check_output(output, inputs)
+}
+
+pub fn check_model_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
+    if is_standard_output(output) {
+        return Err(Usage("a model is a binary file, so -o needs a file's name".into()).into());
+    }
+    check_output(output, inputs)
+}
+
+/// Where a command writes a tensor.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct TensorOutput {
+    /// The file to write, packed if its name ends in .gz or .zst; - is standard output
+    #[arg(long, short, value_name = "OUTPUT", default_value = "-")]
+    pub output: PathBuf,
+    /// The format [default: by the output's name; tsv for standard output and .txt]
+    #[arg(long, value_name = "FORMAT", ignore_case = true, value_parser = choice::<TensorFormat>())]
+    pub to: Option<TensorFormat>,
+}
+
+impl TensorOutput {
+    /// The format, once the output is known to be writable.
+    pub fn check(&self, inputs: &[PathBuf], console: &Console) -> Result<TensorFormat> {
+        if console.json && is_standard_output(&self.output) {
+            return Err(Usage("--json takes standard output, so name a file with -o".into()).into());
+        }
+        let format = self.to.or_else(|| TensorFormat::of_path(&self.output));
+        let format = format.ok_or_else(|| {
+            Usage(format!("the name {} does not tell a format, so pass --to", self.output.display()))
+        })?;
+        check_output(&self.output, inputs).map(|()| format)
+    }
+
+    /// Writes the tensor and reports it. `more` adds to the JSON object.
+    pub fn write(&self, tensor: &Tensor, format: TensorFormat, more: Value, console: &Console) -> Result<()> {
+        let busy = console.busy("writing");
+        let files = tensor.write(&self.output, format)?;
+        drop(busy);
+        if is_standard_output(&self.output) {
+            return Ok(());
+        }
+        let size = Size::of(tensor);
+        console.result(
+            || merged([size.json(), json!({ "files": names(&files) }), more]),
+            || print::facts([("tensor", size.text()), ("wrote", names(&files).join(", "))]),
+        )
+    }
+}

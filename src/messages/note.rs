@@ -1,0 +1,91 @@
+//! What a caller should know about work that succeeded.
+
+use std::fmt;
+
+use crate::{Error, Message, Setting, Value, message};
+
+/// Something worth knowing about a result. The command prints it, and Python warns.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Note {
+    /// How one or more files were read, so that a wrong choice shows.
+    Read {
+        /// The files, as they were named.
+        files: Vec<String>,
+        /// Their format, and each choice that the reader made, in words.
+        how: String,
+    },
+
+    /// [`Device::auto`](crate::Device::auto) took the CPU for a job that a GPU was meant for.
+    UsedCpu {
+        /// Why it could not use the GPU.
+        reason: Error,
+    },
+    /// The device is a driver that runs shaders on the processor.
+    SoftwareAdapter {
+        /// The adapter's name.
+        name: String,
+    },
+    /// A GPU's subgroups failed the probe that it gets as it opens. Its threads then talk through
+    /// workgroup memory, which is as exact but slower.
+    FaultySubgroups {
+        /// The adapter's name.
+        name: String,
+    },
+
+    /// Smoothing took all weight from some components.
+    DeadComponents {
+        /// How many.
+        dead: usize,
+        /// The model's rank.
+        rank: usize,
+    },
+    /// Tuning found no setting that beats the model of rank 1.
+    NoBetterThanFrequency,
+    /// Entries were not folded in, because the model lacks one of their other labels.
+    EntriesLeftOut(usize),
+}
+
+impl Note {
+    /// The note in words.
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Read { files, how } => {
+                let first = files.first().map_or("", String::as_str);
+                match files.len() {
+                    0 | 1 => format!("read {first}: {how}").into(),
+                    count => format!("read {first} and {} more: {how}", count - 1).into(),
+                }
+            }
+
+            Self::UsedCpu { reason } => message!["using the CPU, because ", reason.message()],
+            Self::SoftwareAdapter { name } => message![
+                format!("{name} is a software adapter, far slower than "),
+                Setting::Device.to(Value::cpu())
+            ],
+            Self::FaultySubgroups { name } => {
+                format!("the subgroups of {name} do not work as its driver says, so they are not used").into()
+            }
+
+            Self::DeadComponents { dead, rank } => message![
+                format!("smoothing let {dead} of {rank} components die, which the data does not support; "),
+                Setting::Smoothing.to(0.0),
+                " keeps them"
+            ],
+            Self::NoBetterThanFrequency => {
+                "no setting predicts better than word frequency alone, so the data is too sparse for this model"
+                    .into()
+            }
+            Self::EntriesLeftOut(entries) => {
+                let noun = if *entries == 1 { "entry" } else { "entries" };
+                format!("left out {entries} {noun} with a label in another mode that the model lacks").into()
+            }
+        }
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message().in_rust())
+    }
+}
