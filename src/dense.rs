@@ -3,7 +3,7 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, Par, Side};
 use faer_ext::IntoFaer;
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis};
+use ndarray::{Array1, Array2, ArrayRef, ArrayView2, ArrayViewMut2, Axis, Dimension};
 use rayon::prelude::*;
 
 use crate::{Error, Result};
@@ -16,6 +16,26 @@ const BLOCK_ROWS: usize = 512;
 #[inline(always)]
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(work)
+}
+
+/// The cells of an array that this crate made, row by row.
+pub trait Cells<T> {
+    /// # Panics
+    /// If the rows do not lie one after another, which would be a bug here and no fault of an input.
+    fn cells(&self) -> &[T];
+
+    /// As [`Cells::cells`].
+    fn cells_mut(&mut self) -> &mut [T];
+}
+
+impl<T, D: Dimension> Cells<T> for ArrayRef<T, D> {
+    fn cells(&self) -> &[T] {
+        self.as_slice().expect("the array is in standard layout")
+    }
+
+    fn cells_mut(&mut self) -> &mut [T] {
+        self.as_slice_mut().expect("the array is in standard layout")
+    }
 }
 
 /// `product` ← `times`·a·b, or with `Accum::Add` that plus itself, on this thread.

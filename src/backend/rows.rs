@@ -3,6 +3,8 @@
 use ndarray::{ArrayView2, ArrayViewMut2, aview_mut1};
 use rayon::prelude::*;
 
+use crate::dense::Cells;
+
 const TASK_ROWS: usize = 512;
 
 pub fn write_rows(matrix: ArrayView2<f32>, padded: &mut [f32], width: usize) {
@@ -14,9 +16,9 @@ pub fn write_rows(matrix: ArrayView2<f32>, padded: &mut [f32], width: usize) {
 }
 
 /// `matrix` must be whole rows of a matrix in standard layout.
-pub fn read_rows(padded: &[f32], matrix: ArrayViewMut2<f32>, width: usize, times: f32) {
+pub fn read_rows(padded: &[f32], mut matrix: ArrayViewMut2<f32>, width: usize, times: f32) {
     let rank = matrix.ncols();
-    let rows = matrix.into_slice().unwrap_or_default().par_chunks_exact_mut(rank);
+    let rows = matrix.cells_mut().par_chunks_exact_mut(rank);
     rows.zip(padded.par_chunks_exact(width)).with_min_len(TASK_ROWS).for_each(|(row, padded)| {
         row.iter_mut().zip(padded).for_each(|(cell, stored)| *cell = stored * times);
     });

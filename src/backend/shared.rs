@@ -9,7 +9,7 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, s};
 
 use super::{Backend, Measure, Pass, Rule, Setup, State};
-use crate::dense::cross;
+use crate::dense::{Cells, cross};
 use crate::pages::parts_mut;
 use crate::tensor::{HeldRows, Piece, Problem};
 use crate::{Group, Result};
@@ -79,8 +79,7 @@ impl<'a> Shared<'a> {
         let (held, _) = held.into_raw_vec_and_offset();
         let mut whole = Array2::zeros((bounds[self.group.size()], rank));
         let lengths = bounds.windows(2).map(|rows| (rows[1] - rows[0]) * rank);
-        self.group
-            .gather_into(&held[..own * rank], parts_mut(whole.as_slice_mut().unwrap_or_default(), lengths));
+        self.group.gather_into(&held[..own * rank], parts_mut(whole.cells_mut(), lengths));
         whole
     }
 
@@ -88,7 +87,7 @@ impl<'a> Shared<'a> {
     fn gram(&self, mode: usize, factor: &Array2<f32>) -> Array2<f32> {
         let own = self.own_rows(mode, factor);
         let mut gram = cross(own, own);
-        self.group.sum(gram.as_slice_mut().unwrap_or_default());
+        self.group.sum(gram.cells_mut());
         gram.mapv(|cell| cell as f32)
     }
 }

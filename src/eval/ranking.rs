@@ -6,7 +6,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::dense::multiply;
+use crate::dense::{Cells, multiply};
 use crate::limits::MAX_ORDER;
 use crate::{Model, Result, Tensor};
 
@@ -133,8 +133,7 @@ fn rank_slot(model: &Model, test: &Tensor, filters: &[&Tensor], open: usize) -> 
         multiply(scores.view_mut(), Accum::Replace, loadings.view(), factor.t(), 1.0);
         let ranks = |(entry, scores): (usize, ndarray::ArrayView1<f32>)| {
             let (right, true_ones) = (test.indices(open)[entry], &fillers[&query(test, entry, open)]);
-            [scores.as_slice().unwrap_or_default(), &totals]
-                .map(|scores| filtered_rank(scores, right, true_ones))
+            [scores.cells(), &totals].map(|scores| filtered_rank(scores, right, true_ones))
         };
         entries.zip(scores.rows()).map(ranks).collect::<Vec<_>>()
     };

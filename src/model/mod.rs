@@ -30,6 +30,7 @@ pub use score::{Score, ScoreBy};
 pub use score_table::{OPEN_SLOT, ScoredTuple};
 
 use self::core::Core;
+use crate::dense::Cells;
 use crate::tensor::{Mode, Problem, Weigher, position_of};
 use crate::{Error, Result};
 
@@ -88,11 +89,7 @@ impl Model {
                 }
             };
             let columns: Vec<(usize, f32, f32)> = ranked.iter().map(column).collect();
-            let rows = factor
-                .as_slice_mut()
-                .unwrap_or_default()
-                .par_chunks_exact_mut(columns.len())
-                .with_min_len(512);
+            let rows = factor.cells_mut().par_chunks_exact_mut(columns.len()).with_min_len(512);
             rows.for_each_init(Vec::new, |old, row| {
                 row.clone_into(old);
                 row.iter_mut()

@@ -4,6 +4,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::Kind;
+use crate::dense::Cells;
 
 /// Fixed, so that sums do not depend on the thread count.
 const TASK_ROWS: usize = 2048;
@@ -32,8 +33,7 @@ impl Norm {
             }
             sums
         };
-        let parts: Vec<Vec<f64>> =
-            factor.as_slice().unwrap_or_default().par_chunks(TASK_ROWS * rank).map(task).collect();
+        let parts: Vec<Vec<f64>> = factor.cells().par_chunks(TASK_ROWS * rank).map(task).collect();
         let sums = (0..rank).map(|r| parts.iter().map(|part| part[r]).sum::<f64>());
         sums.map(|sum| if self == Self::Sum { sum } else { sum.sqrt() }).collect()
     }
@@ -45,14 +45,9 @@ impl Norm {
             .iter()
             .map(|&norm| if norm > 1e-30 { ((1.0 / norm) as f32, 0.0) } else { (0.0, flat) })
             .collect();
-        factor
-            .as_slice_mut()
-            .unwrap_or_default()
-            .par_chunks_exact_mut(norms.len())
-            .with_min_len(TASK_ROWS)
-            .for_each(|row| {
-                row.iter_mut().zip(&steps).for_each(|(cell, (times, plus))| *cell = *cell * times + plus);
-            });
+        factor.cells_mut().par_chunks_exact_mut(norms.len()).with_min_len(TASK_ROWS).for_each(|row| {
+            row.iter_mut().zip(&steps).for_each(|(cell, (times, plus))| *cell = *cell * times + plus);
+        });
         norms
     }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::{Loss, Model, Norm};
-use crate::dense::vectorized;
+use crate::dense::{Cells, vectorized};
 use crate::limits::MAX_ORDER;
 use crate::{Choice, Error, Result};
 
@@ -120,7 +120,7 @@ impl Model {
 
     pub(super) fn row(&self, mode: usize, row: usize) -> &[f32] {
         let columns = self.factors[mode].ncols();
-        &self.factors[mode].as_slice().unwrap_or_default()[row * columns..][..columns]
+        &self.factors[mode].cells()[row * columns..][..columns]
     }
 
     fn rows(&self, slots: &[Option<usize>]) -> [&[f32]; MAX_ORDER] {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Core, Kind, Model, Training};
 use crate::Result;
+use crate::dense::Cells;
 use crate::io::container::{Container, Contents, damaged};
 use crate::io::source::Source;
 use crate::tensor::Weigher;
@@ -112,7 +113,7 @@ impl Model {
         let least = if model.kind() == Kind::Ntf { 0.0 } else { f32::MIN };
         let mut matrices = model.factors.iter().chain(&model.scales);
         if !within(&model.weights, if model.core.is_some() { least } else { 0.0 })
-            || !matrices.all(|matrix| within(matrix.as_slice().unwrap_or_default(), least))
+            || !matrices.all(|matrix| within(matrix.cells(), least))
         {
             return Err(damaged("it holds a number that no such model can"));
         }

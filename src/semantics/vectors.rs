@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use crate::dense::Cells;
 use crate::limits::MAX_VALUE;
 use crate::tensor::{Mode, Weighting, most_frequent, unknown_label};
 use crate::{Error, Model, Result, Tensor};
@@ -141,7 +142,7 @@ impl Vectors {
         let own = model.modes().get(mode).ok_or_else(|| no_such_mode(mode))?;
         let (vectors, mut rows) = (model.vectors(mode), Vec::new());
         let mut cells = Cells::new(vectors.ncols(), true);
-        for (values, row) in vectors.as_slice().unwrap_or_default().chunks_exact(vectors.ncols()).zip(0..) {
+        for (values, row) in vectors.cells().chunks_exact(vectors.ncols()).zip(0..) {
             if values.iter().any(|&value| value != 0.0) {
                 cells.push((&[], values));
                 rows.push(row);

@@ -6,6 +6,7 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use crate::backend::{Rule, Setup, State};
+use crate::dense::Cells;
 use crate::model::{Model, Norm};
 use crate::tensor::Problem;
 
@@ -19,7 +20,7 @@ pub(super) fn norm_of(setup: &Setup) -> Norm {
 /// Uniform cells in (0, 1].
 fn random_factor(rows: usize, rank: usize, seed: u64, mode: usize) -> Array2<f32> {
     let mut factor = Array2::zeros((rows, rank));
-    let blocks = factor.as_slice_mut().unwrap_or_default().par_chunks_mut(BLOCK_ROWS * rank);
+    let blocks = factor.cells_mut().par_chunks_mut(BLOCK_ROWS * rank);
     blocks.enumerate().for_each(|(block, cells)| {
         let stream = Pcg64Mcg::seed_from_u64(seed).random::<u64>() ^ (block as u64) << 3 ^ mode as u64;
         let mut random = Pcg64Mcg::seed_from_u64(stream);

@@ -8,6 +8,7 @@ use ndarray::Array2;
 use super::hals::Sweep;
 use super::isa::{Isa, LINE};
 use crate::backend::{LONGEST_STRIDE, TINY};
+use crate::dense::Cells;
 
 /// Rows that go through all steps together, while they are in the cache.
 const BLOCK_ROWS: usize = 256;
@@ -201,8 +202,7 @@ impl<I: Isa> DenseStep<I> {
             self.width,
         );
         let matrix = matrix.as_standard_layout();
-        let transposed =
-            MatRef::from_column_major_slice(matrix.as_slice().unwrap_or_default(), self.rank, self.rank);
+        let transposed = MatRef::from_column_major_slice(matrix.cells(), self.rank, self.rank);
         matmul(product, Accum::Replace, transposed, self.columns(rows), 1.0, Par::Seq);
     }
 }

@@ -6,7 +6,7 @@ use faer::Accum;
 use ndarray::{Array2, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, s};
 
 use crate::backend::Contraction;
-use crate::dense::multiply;
+use crate::dense::{Cells, multiply};
 use crate::tensor::{Layout, QUAD};
 
 /// About how many cells of the unfolding, or of gathered rows, a task holds at a time.
@@ -88,8 +88,8 @@ impl Kronecker<'_> {
         }
         for (at, quads) in quads.chunks(left.nrows() / QUAD * order).enumerate() {
             let entries = quads.chunks_exact(*order).flat_map(|quad| (0..QUAD).map(move |lane| (quad, lane)));
-            let lefts = left.as_slice_mut().unwrap_or_default().chunks_exact_mut(widths.0);
-            let rights = right.as_slice_mut().unwrap_or_default().chunks_exact_mut(widths.1);
+            let lefts = left.cells_mut().chunks_exact_mut(widths.0);
+            let rights = right.cells_mut().chunks_exact_mut(widths.1);
             let mut count = 0;
             for ((quad, lane), (left, right)) in
                 entries.filter(|(quad, lane)| quad[order - 1][*lane] != 0).zip(lefts.zip(rights))
