@@ -19,16 +19,16 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// The cells of an array that this crate made, row by row.
-pub trait Cells<T> {
+pub trait RowMajor<T> {
     /// # Panics
     /// If the rows do not lie one after another, which would be a bug here and no fault of an input.
     fn cells(&self) -> &[T];
 
-    /// As [`Cells::cells`].
+    /// As [`RowMajor::cells`].
     fn cells_mut(&mut self) -> &mut [T];
 }
 
-impl<T, D: Dimension> Cells<T> for ArrayRef<T, D> {
+impl<T, D: Dimension> RowMajor<T> for ArrayRef<T, D> {
     fn cells(&self) -> &[T] {
         self.as_slice().expect("the array is in standard layout")
     }

@@ -3,7 +3,7 @@
 use ndarray::{ArrayView2, ArrayViewMut2, aview_mut1};
 use rayon::prelude::*;
 
-use crate::dense::Cells;
+use crate::dense::RowMajor;
 
 const TASK_ROWS: usize = 512;
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, s};
 
 use super::{Backend, Measure, Pass, Rule, Setup, State};
-use crate::dense::{Cells, cross};
+use crate::dense::{RowMajor, cross};
 use crate::pages::parts_mut;
 use crate::tensor::{HeldRows, Piece, Problem};
 use crate::{Group, Result};

@@ -6,7 +6,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::dense::{Cells, multiply};
+use crate::dense::{RowMajor, multiply};
 use crate::limits::MAX_ORDER;
 use crate::{Model, Result, Tensor};
 

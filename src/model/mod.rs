@@ -30,7 +30,7 @@ pub use score::{Score, ScoreBy};
 pub use score_table::{OPEN_SLOT, ScoredTuple};
 
 use self::core::Core;
-use crate::dense::Cells;
+use crate::dense::RowMajor;
 use crate::tensor::{Mode, Problem, Weigher, position_of};
 use crate::{Error, Result};
 

@@ -4,7 +4,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::Kind;
-use crate::dense::Cells;
+use crate::dense::RowMajor;
 
 /// Fixed, so that sums do not depend on the thread count.
 const TASK_ROWS: usize = 2048;

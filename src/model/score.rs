@@ -6,7 +6,7 @@ use serde::Serialize;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::{Loss, Model, Norm};
-use crate::dense::{Cells, vectorized};
+use crate::dense::{RowMajor, vectorized};
 use crate::limits::MAX_ORDER;
 use crate::{Choice, Error, Result};
 

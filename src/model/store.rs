@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Core, Kind, Model, Training};
 use crate::Result;
-use crate::dense::Cells;
+use crate::dense::RowMajor;
 use crate::io::container::{Container, Contents, damaged};
 use crate::io::source::Source;
 use crate::tensor::Weigher;

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::measure::{Measure, Overlap, Own, specialized};
 use super::postings::Postings;
 use super::vectors::{Cells, Vectors, for_each_shared};
-use crate::dense::{Cells, multiply, vectorized};
+use crate::dense::{RowMajor, multiply, vectorized};
 use crate::io::output::write_lines;
 use crate::io::results::write_results;
 use crate::io::text::{Shortest, cell};

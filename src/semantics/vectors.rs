@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use crate::dense::Cells;
+use crate::dense::RowMajor;
 use crate::limits::MAX_VALUE;
 use crate::tensor::{Mode, Weighting, most_frequent, unknown_label};
 use crate::{Error, Model, Result, Tensor};

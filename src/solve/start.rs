@@ -6,7 +6,7 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use crate::backend::{Rule, Setup, State};
-use crate::dense::Cells;
+use crate::dense::RowMajor;
 use crate::model::{Model, Norm};
 use crate::tensor::Problem;
 

@@ -8,7 +8,7 @@ use ndarray::Array2;
 use super::hals::Sweep;
 use super::isa::{Isa, LINE};
 use crate::backend::{LONGEST_STRIDE, TINY};
-use crate::dense::Cells;
+use crate::dense::RowMajor;
 
 /// Rows that go through all steps together, while they are in the cache.
 const BLOCK_ROWS: usize = 256;

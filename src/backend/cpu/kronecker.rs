@@ -6,7 +6,7 @@ use faer::Accum;
 use ndarray::{Array2, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, s};
 
 use crate::backend::Contraction;
-use crate::dense::{Cells, multiply};
+use crate::dense::{RowMajor, multiply};
 use crate::tensor::{Layout, QUAD};
 
 /// About how many cells of the unfolding, or of gathered rows, a task holds at a time.
