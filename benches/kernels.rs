@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use polyad::{Device, DeviceKind, Fit, Loss, Solver, Tensor, TensorFormat, Timings, Workload};
+use polyad::bench::{self, Timings};
+use polyad::{Device, DeviceKind, Fit, Loss, Solver, Tensor, TensorFormat, Workload};
 
 fn workload() -> Tensor {
     Workload::named("zipf-1m").expect("a standard workload").generate(0).expect("enough memory")
@@ -31,7 +32,7 @@ fn kernels(criterion: &mut Criterion) {
                 for (step, kernel) in Timings::KERNELS.into_iter().enumerate() {
                     group.bench_function(format!("{method}/{rank}/{kernel}"), |bencher| {
                         bencher.iter_custom(|rounds| {
-                            fit.time_kernels(&tensor, rounds).expect("a working device")[step]
+                            bench::kernels(&fit, &tensor, rounds).expect("a working device")[step]
                         });
                     });
                 }

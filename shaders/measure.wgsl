@@ -8,7 +8,7 @@
 
 // `a` holds `params.span` losses of segments.
 const DIVERGENCE = 0u;
-// Σ m under KL. Otherwise ½‖M‖², with the Gram matrices in `a`.
+// The loss's `model_loss`, with the Gram matrices in `a` if it has them.
 const MODEL = 1u;
 // −⟨X, M⟩, from a factor in `a` and its sums in `b`.
 const INNER = 2u;
@@ -19,13 +19,13 @@ fn term(item: u32) -> vec4f {
     let v = item % VECS;
     if TERM == DIVERGENCE {
         return select(vec4f(), a[item], 4u * item + vec4u(0u, 1u, 2u, 3u) < vec4u(params.span));
-    } else if TERM == MODEL && KL {
-        return columns.weights[v];
     } else if TERM == MODEL {
         let row = item / VECS;
-        var product = 0.5 * columns.weights[row / 4u][row % 4u] * columns.weights[v];
-        for (var mode = 0u; mode < ORDER; mode++) {
-            product *= a[mode * WIDTH * VECS + item];
+        var product = model_loss(columns.weights[row / 4u][row % 4u], columns.weights[v]);
+        if HAS_GRAMS {
+            for (var mode = 0u; mode < ORDER; mode++) {
+                product *= a[mode * WIDTH * VECS + item];
+            }
         }
         return product;
     } else if TERM == INNER {

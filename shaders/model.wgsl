@@ -2,9 +2,16 @@
 //   ORDER, RANK
 //   VECS       vec4s in a factor row; columns past RANK are zero
 //   HEADROOM   factors hold their unit columns times 2^HEADROOM
-//   KL         whether the loss is KL, and not Frobenius
 //   TINY, DEAD, HEAVIEST_PENALTY, LONGEST_STRIDE   as in src/backend/mod.rs
 //   MIRROR_OFFSET   see normalize.wgsl
+//
+// The loss's snippet follows it, and defines:
+//   PASS_EVALUATES_MODEL   whether the sparse pass works out the model at each entry
+//   HAS_GRAMS              whether an update totals a Gram matrix, and not column sums
+//   entry_multiplier       what the pass multiplies an entry's product of rows by
+//   entry_loss             an entry's part of the loss, given that multiplier
+//   model_loss             the part of the loss that needs only the weights and the Gram matrices
+//   extrapolated           a refitted cell, moved on in the direction that it came from
 
 alias Row = array<vec4f, VECS>;
 

@@ -1,4 +1,4 @@
-// From the new rows' column sums (KL) or Gram matrix: the weights, what normalizes the rows, and
+// From the new rows' column sums or Gram matrix: the weights, what normalizes the rows, and
 // the Gram matrix of the unit columns.
 
 @group(1) @binding(0) var<storage, read> totals: array<vec4f>;
@@ -6,7 +6,7 @@
 @group(1) @binding(2) var<storage, read_write> grams: array<vec4f>;
 
 fn norms(v: u32) -> vec4f {
-    if KL {
+    if !HAS_GRAMS {
         return totals[VECS + v];
     }
     let at = 4u * v * VECS + v;
@@ -22,13 +22,18 @@ fn inverse_norms(v: u32) -> vec4f {
 fn main(@builtin(global_invocation_id) item: vec3u) {
     let row = item.x / VECS;
     let v = item.x % VECS;
-    if !KL && row < WIDTH {
+    if HAS_GRAMS && row < WIDTH {
         grams[params.mode * WIDTH * VECS + item.x] = totals[item.x] * (inverse_norms(v) * inverse_norms(row / 4u)[row % 4u]);
     }
     if row == 0u {
         let shrink = columns.shrink[v];
-        let norm = select(norms(v), select(totals[v], norms(v) * shrink, shrink > vec4f()), KL);
-        let alive = (columns.gain[v] > vec4f()) | vec4(KL);
+        var norm = norms(v);
+        var alive = columns.gain[v] > vec4f();
+        if !HAS_GRAMS {
+            // The first row of totals has the column sums before smoothing and momentum.
+            norm = select(totals[v], norm * shrink, shrink > vec4f());
+            alive = vec4(true);
+        }
         let weight = select(vec4f(), norm, alive & (norm >= vec4f(DEAD)));
         columns.weights[v] = weight;
         columns.normalizer[v] = inverse_norms(v) * UNIT;

@@ -40,13 +40,6 @@ fn multiply_by(gather: u32, quad: u32, first: u32, lane: u32) {
     }
 }
 
-// ln(x/m), from a ratio whose m is 2^(HEADROOM·ORDER) times too large.
-fn log_ratio(ratio: f32) -> f32 {
-    let bits = bitcast<i32>(max(ratio, 1.2e-38));
-    let mantissa = bitcast<f32>((bits & 0x7fffff) | 0x3f800000);
-    return log(mantissa) + f32((bits >> 23u) + (i32(HEADROOM * ORDER) - 127)) * 0.6931472;
-}
-
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) local: u32) {
     let team = team_index(workgroup_index(group, grid), local);
@@ -59,7 +52,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3
     var own: array<vec4f, PER_LANE>;
     var sum: array<vec4f, PER_LANE>;
     for (var v = 0u; v < PER_LANE; v++) {
-        if !KL {
+        if !PASS_EVALUATES_MODEL {
             own[v] = vec4f(bitcast<f32>((127u - HEADROOM * GATHERS) << 23u));
         } else if is_in_row(v, lane) {
             own[v] = factor[segment.z * VECS + in_row(v, lane)] * columns.weights[in_row(v, lane)];
@@ -77,7 +70,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3
         multiply_by_every_gather(quad, first, lane);
 
         var models: array<f32, BATCH>;
-        if KL {
+        if PASS_EVALUATES_MODEL {
             for (var entry = 0u; entry < BATCH; entry++) {
                 var model = vec4f();
                 for (var v = 0u; v < PER_LANE; v++) {
@@ -91,12 +84,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3
         let values = bitcast<vec4f>(entries[quad + GATHERS]);
         for (var entry = 0u; entry < BATCH; entry++) {
             let x = values[first + entry];
-            var times = x;
-            if KL {
-                times = x / max(models[entry], TINY);
-            }
+            let times = entry_multiplier(x, models[entry]);
             if WITH_LOSS {
-                loss += x * log_ratio(times);
+                loss += entry_loss(x, times);
             }
             for (var v = 0u; v < PER_LANE; v++) {
                 sum[v] += products[entry * PER_LANE + v] * times;

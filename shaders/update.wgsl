@@ -12,13 +12,7 @@ fn store(at: u32, refitted: vec4f) -> vec4f {
     if EXTRAPOLATES {
         let old = previous[at];
         previous[at] = cell;
-        if KL {
-            let change = abs(cell - old) / max(min(cell, old), vec4f(TINY));
-            let stride = 1.0 + params.momentum * min(change, vec4f(LONGEST_STRIDE));
-            cell = select(cell / stride, cell * stride, cell > old);
-        } else {
-            cell = max(cell + params.momentum * (cell - old), vec4f());
-        }
+        cell = extrapolated(cell, old, params.momentum);
     }
     fresh[at] = cell;
     return cell;

@@ -6,7 +6,7 @@ use faer_ext::IntoFaer;
 use ndarray::{Array1, Array2, ArrayRef, ArrayView2, ArrayViewMut2, Axis, Dimension};
 use rayon::prelude::*;
 
-use crate::{Error, Result};
+use crate::{Error, Operation, Result, message};
 
 /// Rows that are multiplied at a time: few enough for the cache, and for sums in `f32`.
 const BLOCK_ROWS: usize = 512;
@@ -100,7 +100,7 @@ fn owned(matrix: &Mat<f64>) -> Array2<f64> {
 
 pub fn not_finite<E>(_: E) -> Error {
     Error::device("the model is no longer made of finite numbers")
-        .with_hint("`polyad verify` on the same input shows whether the device is at fault")
+        .with_hint(message![Operation::Verify, " on the same input shows whether the device is at fault"])
 }
 
 /// The falling eigenvalues of a symmetric matrix, given by its lower half, and their vectors as columns.

@@ -1,7 +1,8 @@
-//! Processes that share one fit.
+//! Processes that run one fit together.
 
 use std::fmt::Debug;
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
@@ -27,6 +28,45 @@ pub trait Group: Debug + Send + Sync {
     /// Sends a part of `sent` to each process, and fills `received` with the parts that they send
     /// here. The parts lie one after another, and the counts are their lengths.
     fn all_to_all(&self, sent: &[u8], sent_counts: &[usize], received: &mut [u8], received_counts: &[usize]);
+}
+
+/// The processes of a job: this one alone, or a group.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Processes(Option<Arc<dyn Group>>);
+
+impl Processes {
+    pub fn alone() -> Self {
+        Self(None)
+    }
+
+    pub fn of(group: Arc<dyn Group>) -> Self {
+        Self(Some(group))
+    }
+
+    pub fn group(&self) -> Option<&(dyn Group + 'static)> {
+        self.0.as_deref()
+    }
+
+    pub fn count(&self) -> usize {
+        self.group().map_or(1, Group::size)
+    }
+
+    /// Whether this process does what only one of them must.
+    pub fn is_first(&self) -> bool {
+        self.group().is_none_or(|group| group.rank() == 0)
+    }
+
+    /// Whether something holds for any process.
+    pub fn any(&self, own: bool) -> bool {
+        self.group().map_or(own, |group| group.any(own))
+    }
+
+    /// Replaces each item by its sum over the processes.
+    pub fn all_reduce<T: Pod + AddAssign>(&self, items: &mut [T]) {
+        if let Some(group) = self.group() {
+            group.all_reduce(items);
+        }
+    }
 }
 
 impl dyn Group {
@@ -87,7 +127,7 @@ impl dyn Group {
 
     /// Sums over the processes. Each adds up a part of the items, in the order of the processes, so
     /// that all get the same bits in every run. MPI's own reduction promises neither.
-    pub(crate) fn sum<T: Pod + AddAssign>(&self, items: &mut [T]) {
+    pub(crate) fn all_reduce<T: Pod + AddAssign>(&self, items: &mut [T]) {
         for items in items.chunks_mut(1 << 22) {
             let bound = |process: usize| items.len() * process / self.size();
             let counts: Vec<usize> =
@@ -97,7 +137,9 @@ impl dyn Group {
             self.exchange_into(1, (items, &counts), (&mut terms, &vec![own; self.size()]));
             let mut sums = vec![T::zeroed(); own];
             for terms in terms.chunks_exact(own.max(1)) {
-                sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += term);
+                for (sum, &term) in sums.iter_mut().zip(terms) {
+                    *sum += term;
+                }
             }
             self.all_gather(cast_slice(&sums), cast_slice_mut(items), &in_bytes::<T>(&counts));
         }

@@ -26,6 +26,7 @@ extern crate self as polyad;
 pub mod cli;
 
 mod backend;
+pub mod bench;
 mod choice;
 mod corpus;
 mod dense;
@@ -33,14 +34,18 @@ pub mod eval;
 mod group;
 mod io;
 pub mod limits;
+mod loss;
 mod messages;
 mod model;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod norm;
 mod pages;
 pub mod semantics;
 mod solve;
 mod tensor;
+mod tune;
+pub mod verify;
 
 pub(crate) use messages::message;
 
@@ -53,17 +58,16 @@ pub use choice::Choice;
 pub use corpus::{Case, Context, CorpusSize, Count, CountProgress, Counted, Side, Slot, Token, Unit, Window};
 pub use group::Group;
 pub use io::{Decimal, ReadOptions, ReadProgress, Reading, TensorFormat, check_writable};
+pub use loss::Loss;
 pub use messages::{
     Cause, Error, ErrorKind, Hint, Message, Note, Operation, Place, Result, Setting, Term, Value,
 };
 pub use model::{
-    Comparison, Completion, ExportFormat, Kind, Loss, Model, OPEN_SLOT, Options, Pair, Restart, Score,
-    ScoreBy, ScoredTuple, Solver, Stop, Training,
+    Comparison, Completion, ExportFormat, Kind, Model, OPEN_SLOT, OptionsV1, Pair, Restart, Score, ScoreBy,
+    ScoredTuple, Solver, Stop, Training,
 };
 #[cfg(feature = "mpi")]
 pub use mpi::Mpi;
-pub use solve::{
-    CaseVerdict, Check, Checkpoints, Fit, Fitted, FoldedRows, Progress, Search, Subject, Timing, Timings,
-    Trial, Tuning, Verdict,
-};
-pub use tensor::{Column, Cuts, Labels, Marginal, Mode, Share, Summary, Tensor, Weighting, Workload};
+pub use solve::{Checkpoints, Fit, Fitted, FoldedRows, Progress};
+pub use tensor::{Column, Cuts, Labels, Marginal, Mode, Partition, Summary, Tensor, Weighting, Workload};
+pub use tune::{Search, Trial, Tuning};

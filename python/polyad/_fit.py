@@ -52,7 +52,7 @@ def tune(
     rank: int | Sequence[int] = (),
     *,
     smoothing: float | Sequence[float] = (),
-    held_out: float = 0.1,
+    held_out: float | None = None,
     **options: Any,
 ) -> Tuning:
     """Choose rank and smoothing on held-out data. Without values to try, it searches."""

@@ -34,7 +34,9 @@ pub fn fit(py: Python, tensor: &Tensor, options: Vec<String>, init: Option<&Mode
         (tensor.0.clone(), parse::<Options>(options)?, init.map(|init| init.0.clone()));
     run(py, move |caller| {
         let fit = options.fit(init.map(|init| (*init).clone()), caller)?;
-        Ok(fit.run_with(&tensor, |_| caller.onward())?.model.into())
+        let model = fit.run_with(&tensor, |_| caller.onward())?.model;
+        caller.note(model.notes());
+        Ok(model.into())
     })
 }
 
@@ -51,12 +53,15 @@ pub fn tune(
     tensor: &Tensor,
     ranks: Vec<usize>,
     smoothings: Vec<f64>,
-    share: f64,
+    held_out: Option<f64>,
     options: Vec<String>,
 ) -> PyResult<String> {
     let (tensor, options) = (tensor.0.clone(), parse::<Options>(options)?);
     json(py, move |caller| {
-        options.fit(None, caller)?.tune(&tensor, &Search { ranks, smoothings, share }, |_| caller.onward())
+        let search = Search { ranks, smoothings, held_out: held_out.unwrap_or(Search::default().held_out) };
+        let tuning = search.run(&options.fit(None, caller)?, &tensor, |_| caller.onward())?;
+        caller.note(tuning.notes());
+        Ok(tuning)
     })
 }
 

@@ -9,11 +9,12 @@ use super::cpu::{self, Vectors};
 use super::gpu::{Capacity, Card, Context, Gpu, GpuOptions, PassShape, adapters, equal_cards};
 use super::{Projector, Reference, Rule, Setup};
 use crate::tensor::Problem;
-use crate::{Error, Note, Result};
+use crate::{Error, Loss, Note, Operation, Result, Setting, message};
 
 /// What sort of thing a device is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum DeviceKind {
     /// A graphics card, or one built into the processor.
     Gpu,
@@ -163,8 +164,14 @@ impl Device {
     /// `auto`, `gpu`, `cpu`, `reference`, part of an adapter's name, or a position in [`devices`]
     /// counted from 0. A device that is missing is an error, never a fallback.
     pub fn named(name: &str, options: GpuOptions) -> Result<Self> {
-        let missing =
-            |cause: String| Error::device(cause).with_hint("`polyad devices` lists what --device can name");
+        let missing = |cause: String| {
+            Error::device(cause).with_hint(message![
+                Operation::ListDevices,
+                " lists what ",
+                Setting::Device,
+                " can name"
+            ])
+        };
         match name.trim().to_lowercase().as_str() {
             "auto" => Ok(Self(Choice::Auto(Auto { options, ..Auto::default() }))),
             "cpu" => Ok(Self::cpu()),
@@ -246,6 +253,10 @@ impl Device {
         notes
     }
 
+    pub(crate) fn is_reference(&self) -> bool {
+        matches!(self.0, Choice::Reference)
+    }
+
     pub(crate) fn is_gpu(&self) -> bool {
         matches!(self.0, Choice::Gpu(..))
     }
@@ -255,9 +266,9 @@ impl Device {
     }
 
     /// A rank for each way in which a rule's kernels lay threads or vectors over a row, with a name for it.
-    pub(crate) fn row_layouts(&self, rule: Rule) -> Vec<(usize, String)> {
+    pub(crate) fn row_layouts(&self, loss: Loss, rule: Rule) -> Vec<(usize, String)> {
         match &self.0 {
-            Choice::Gpu(card) => card.teams_by_rank(rule),
+            Choice::Gpu(card) => card.teams_by_rank(loss, rule),
             // The sparse pass has code of its own for several lengths of up to eight cache lines.
             _ => (1..=9).map(|lines| (16 * lines - 3, format!("rows of {} cells", 16 * lines))).collect(),
         }
@@ -304,8 +315,14 @@ impl Device {
             Choice::Auto(_) => Err(Error::device("no device was chosen for this job")),
             Choice::Gpu(card) => Ok(Box::new(Gpu::new(card, problem, setup)?)),
             Choice::Cpu(vectors) => vectors.backend(problem, setup),
-            Choice::Reference => Ok(Box::new(Reference::new(problem, setup))),
+            Choice::Reference => Ok(Box::new(Reference::new(problem, setup)?)),
         }
+    }
+}
+
+impl Default for Device {
+    fn default() -> Self {
+        Self::auto()
     }
 }
 

@@ -18,7 +18,10 @@ pub(crate) enum Columns {
     Residual,
 }
 
-pub(crate) trait Krylov {
+pub(crate) trait Krylov<'a>: Send {
+    /// Gives back the backend that multiplies by X.
+    fn into_projector(self: Box<Self>) -> &'a mut dyn Projector;
+
     /// Columns that `block` lacks are zero.
     fn set_block(&mut self, block: ArrayView2<f32>) -> Result<()>;
 
@@ -67,7 +70,11 @@ impl<'a> HostKrylov<'a> {
     }
 }
 
-impl Krylov for HostKrylov<'_> {
+impl<'a> Krylov<'a> for HostKrylov<'a> {
+    fn into_projector(self: Box<Self>) -> &'a mut dyn Projector {
+        self.projector
+    }
+
     fn set_block(&mut self, block: ArrayView2<f32>) -> Result<()> {
         self.block.fill(0.0);
         self.block.slice_mut(s![.., ..block.ncols()]).assign(&block);

@@ -1,18 +1,19 @@
 //! The few operations that every solver is made of, and three ways to run them.
 //!
-//! A backend holds a model Σ_r λ_r · u_r ∘ v_r ∘ …, whose factors have unit columns (by their sum
-//! under KL, by their length otherwise) and whose weights λ carry the scale. Refitting one mode
+//! A backend holds a model Σ_r λ_r · u_r ∘ v_r ∘ …, whose factors have unit columns (by the
+//! loss's norm) and whose weights λ carry the scale. Refitting one mode
 //! takes three steps: [`Backend::sparse_pass`], [`Backend::update_rows`], [`Backend::normalize`].
 
 mod cpu;
 mod device;
+mod distributed;
 mod gpu;
 mod krylov;
 mod least_squares;
 mod placement;
 mod reference;
 mod rows;
-mod shared;
+mod setup;
 
 use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
@@ -20,11 +21,12 @@ use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 pub(crate) use cpu::ln_shifted;
 pub use device::{Device, DeviceInfo, DeviceKind, devices};
+pub(crate) use distributed::{Distributed, Exchange};
 pub use gpu::{GpuOptions, PassShape};
 pub(crate) use krylov::{Columns, Krylov};
 pub(crate) use placement::Demand;
 pub(crate) use reference::Reference;
-pub(crate) use shared::{Exchange, Shared};
+pub(crate) use setup::{Rule, Setup, Task};
 
 use crate::{Choice, Error, Result};
 
@@ -46,62 +48,14 @@ use crate::{Choice, Error, Result};
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Precision {
-    /// The factors themselves
+    /// The factors themselves.
     #[default]
     F32,
-    /// A half-precision mirror of the factors, which halves the memory traffic
+    /// A half-precision mirror of the factors, which halves the memory traffic.
     Mixed,
 }
 
 impl Choice for Precision {}
-
-/// How a row B = U∘λ of the factor being refitted follows from its sums M. H is the product of
-/// the other modes' Gram matrices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Rule {
-    /// B ← M, where M holds the counts that the model assigns to each component.
-    Kl,
-    /// B ← B∘M / (B·H).
-    Multiplicative,
-    /// Each cell in turn takes its best non-negative value.
-    Hals,
-    /// B ← M·H⁺.
-    LeastSquares,
-}
-
-/// What a backend is built for. Penalties are in the problem's scaled units.
-#[derive(Clone, Debug)]
-pub(crate) struct Setup {
-    pub rank: usize,
-    pub rule: Rule,
-    pub precision: Precision,
-    /// The modes that are refitted, in order.
-    pub free: Vec<usize>,
-    /// Whether any update has momentum, which needs each factor's previous value. Only
-    /// non-negative rules have.
-    pub extrapolates: bool,
-    pub l1: f32,
-    pub l2: f32,
-    /// By mode, what the penalties are multiplied by. Empty if all are 1.
-    pub penalty_shares: Vec<f32>,
-    pub smoothing: f32,
-    /// For new rows of a smoothed model: the weights are the smoothed column sums times these,
-    /// as they were in training. That keeps the rows independent of each other. Otherwise empty.
-    pub shrink: Vec<f32>,
-    pub task: Task,
-}
-
-/// The operations that a backend must have room and kernels for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Task {
-    /// Those of [`Backend`].
-    Updates,
-    /// Those of [`Krylov`], with a basis of this many vectors along one mode. The setup's rank is
-    /// the size of a block.
-    Svd { mode: usize, columns: usize },
-    /// [`Projector::contract`], with this many columns in each factor. The setup's rank is the most.
-    Tucker { ranks: Vec<usize> },
-}
 
 /// The least cell of a unit column under a multiplicative rule, which could never leave a zero.
 /// Products of a few such cells are still normal numbers, and so is not slowed down.
@@ -127,60 +81,13 @@ fn headroom(order: usize) -> i32 {
 
 /// The shortest of a few runs of `work`.
 fn least_seconds(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-    (0..4).try_fold(f64::INFINITY, |least, _| {
+    let mut least = f64::INFINITY;
+    for _ in 0..4 {
         let began = std::time::Instant::now();
-        work().map(|()| least.min(began.elapsed().as_secs_f64()))
-    })
-}
-
-impl Setup {
-    /// Every mode free, and no momentum or penalty.
-    pub fn plain(rule: Rule, order: usize, rank: usize) -> Self {
-        Self {
-            rank,
-            rule,
-            precision: Precision::F32,
-            free: (0..order).collect(),
-            extrapolates: false,
-            l1: 0.0,
-            l2: 0.0,
-            penalty_shares: Vec::new(),
-            smoothing: 0.0,
-            shrink: Vec::new(),
-            task: Task::Updates,
-        }
+        work()?;
+        least = least.min(began.elapsed().as_secs_f64());
     }
-
-    /// The columns of a mode's factor.
-    pub fn columns(&self, mode: usize) -> usize {
-        match &self.task {
-            Task::Updates | Task::Svd { .. } => self.rank,
-            Task::Tucker { ranks } => ranks[mode],
-        }
-    }
-
-    pub fn floor(&self) -> f32 {
-        match self.rule {
-            Rule::Kl | Rule::Multiplicative => FLOOR,
-            Rule::Hals => 0.0,
-            Rule::LeastSquares => f32::MIN,
-        }
-    }
-
-    /// The L1 and L2 penalties of one mode.
-    pub fn penalties(&self, mode: usize) -> (f32, f32) {
-        let times = self.penalty_shares.get(mode).copied().unwrap_or(1.0);
-        (self.l1 * times, self.l2 * times)
-    }
-
-    pub fn has_penalties(&self) -> bool {
-        self.l1 > 0.0 || self.l2 > 0.0
-    }
-
-    /// Whether the objective is more than the loss.
-    pub fn is_regularized(&self) -> bool {
-        self.has_penalties() || self.smoothing > 0.0
-    }
+    Ok(least)
 }
 
 /// Everything that a run needs in order to go on.
@@ -189,7 +96,7 @@ pub(crate) struct State {
     /// Rows × rank, with unit columns.
     pub factors: Vec<Array2<f32>>,
     pub weights: Vec<f32>,
-    /// Order × rank: how each weight is shared among the modes. Penalties apply to the factors
+    /// Order × rank: how each weight is divided among the modes. Penalties apply to the factors
     /// times these. Without penalties they are not kept up.
     pub scales: Array2<f32>,
     /// The factors' Gram matrices. If there are none, the backend works them out.
@@ -212,7 +119,7 @@ pub(crate) enum Pass {
 /// The parts of the objective that depend on the model, in the problem's scaled units.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Measure {
-    /// Σ x·ln(x/m) + Σ m under KL, and ½‖M‖² − ⟨X, M⟩ otherwise.
+    /// Σ x·ln(x/m) + Σ m under KL, and ½‖M‖² − ⟨X, M⟩ under Frobenius.
     pub loss: f64,
     /// l1·Σ|a| + ½·l2·Σa² − smoothing·Σ ln u over the free modes, if it was asked for.
     pub penalty: f64,
@@ -246,7 +153,7 @@ pub(crate) trait Backend: Send {
     }
 
     /// Applies the rule to every row, moves on by `momentum` times the change since the previous
-    /// update, and takes the new rows' column sums (KL) or Gram matrix. An `inverse` takes the
+    /// update, and takes the new rows' column sums or Gram matrix. An `inverse` takes the
     /// place of the backend's own, so that two backends can be compared from the same input.
     fn update_rows(&mut self, mode: usize, momentum: f32, inverse: Option<&Array2<f32>>) -> Result<()>;
 
@@ -256,23 +163,23 @@ pub(crate) trait Backend: Send {
         self.update_rows(mode, momentum, None)
     }
 
-    /// For a problem that is a share: updates the own rows, after their pass if it is still needed,
+    /// For a problem that is a partition: updates the own rows, after their pass if it is still needed,
     /// and trades new rows and totals with the other processes.
-    fn refit_shared(
+    fn refit_distributed(
         &mut self,
         _mode: usize,
         _momentum: f32,
         _needs_pass: bool,
         _: &mut Exchange,
     ) -> Result<()> {
-        Err(Error::options("this device cannot share a fit with other processes"))
+        Err(Error::options("this device cannot run a fit together with other processes"))
     }
 
     /// Moves the scale of the new rows' columns into the weights.
     fn normalize(&mut self, mode: usize) -> Result<()>;
 
-    /// Adds the model's objective to the list of measures. Under KL it follows a measured pass;
-    /// otherwise the sums must be those of `mode`.
+    /// Adds the model's objective to the list of measures. If the loss's pass evaluates the model, it
+    /// follows a measured pass. If not, the sums must be those of `mode`.
     fn measure(&mut self, mode: usize, with_penalty: bool) -> Result<()>;
 
     /// Starts all queued work, and waits only for the first `count` measures.
@@ -306,7 +213,7 @@ pub(crate) trait Projector: Backend {
     }
 
     /// The vectors of the Lanczos method, as the setup's [`Task::Svd`] describes them.
-    fn krylov(&mut self, mode: usize, columns: usize) -> Result<Box<dyn Krylov + '_>>;
+    fn krylov(&mut self, mode: usize, columns: usize) -> Result<Box<dyn Krylov<'_> + '_>>;
 
     /// Makes the result of the last sparse pass, which was over `mode`, that mode's factor.
     fn adopt_sums(&mut self, mode: usize) -> Result<()>;

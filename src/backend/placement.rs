@@ -1,11 +1,10 @@
 //! Gives a job its device, and its part of that device's memory.
 
-use std::sync::Arc;
-
 use super::device::{Auto, Choice, Device};
 use super::gpu::{Capacity, Context};
 use super::{Setup, Task};
-use crate::{Error, ErrorKind, Group, Result};
+use crate::group::Processes;
+use crate::{Error, ErrorKind, Group, Hint, Result};
 
 /// Starting a GPU and compiling its kernels takes about a second, in which two cores do this much.
 const WORK_WORTH_A_GPU: f64 = 1.5e10;
@@ -28,7 +27,7 @@ impl Demand {
         let width = setup.rank.max(16) as f64;
         match &setup.task {
             Task::Updates => {
-                let per_cell = if setup.rule == super::Rule::Kl { 3.0 } else { 3.0 + width / 5.0 };
+                let per_cell = if setup.has_grams() { 3.0 + width / 5.0 } else { 3.0 };
                 let iteration = (entries * setup.free.len() as f64 + rows * per_cell) * width;
                 iteration * iterations.min(200) as f64
             }
@@ -46,46 +45,41 @@ impl Demand {
     }
 }
 
-/// Whether something holds for any of the processes that share a job.
-fn in_any(group: Option<&Arc<dyn Group>>, own: bool) -> bool {
-    group.map_or(own, |group| group.any(own))
-}
-
 impl Device {
     /// Has `build` put a job on this device. For `auto` that is a GPU if the job is large and fits it,
     /// and otherwise the CPU. The processes of a group decide together. Gives the device that it took.
     pub(crate) fn place<T>(
         &self,
         demand: Demand,
-        group: Option<&Arc<dyn Group>>,
+        processes: &Processes,
         mut build: impl FnMut(&Device) -> Result<T>,
     ) -> Result<(T, Device)> {
         let mut build_on = |device: Device| Ok((build(&device)?, device));
         let Choice::Auto(auto) = &self.0 else {
             let is_gpu = self.is_gpu();
-            let (some_have, some_lack) = (in_any(group, is_gpu), in_any(group, !is_gpu));
+            let (some_have, some_lack) = (processes.any(is_gpu), processes.any(!is_gpu));
             if some_have && some_lack {
                 return Err(
-                    Error::device("only some of the processes have a GPU").with_hint("pass --device cpu")
+                    Error::device("only some of the processes have a GPU").with_hint(Hint::use_the_cpu())
                 );
             }
-            return build_on(self.with_budget(demand, group));
+            return build_on(self.with_budget(demand, processes));
         };
         if demand.work < WORK_WORTH_A_GPU {
             return build_on(Device::cpu());
         }
 
         let card = auto.open_card();
-        let (some_have, some_lack) = (in_any(group, card.is_some()), in_any(group, card.is_none()));
-        let Some(card) = card.filter(|_| !some_lack) else {
+        let (some_have, some_lack) = (processes.any(card.is_some()), processes.any(card.is_none()));
+        let (Some(card), false) = (card, some_lack) else {
             if some_have {
                 auto.report(&Error::device("only some of the processes have a GPU"));
             }
             return build_on(Device::cpu());
         };
-        let built = build_on(card.with_budget(demand, group));
+        let built = build_on(card.with_budget(demand, processes));
         let refusal = built.as_ref().err().filter(|error| error.kind() == ErrorKind::OutOfMemory);
-        if !in_any(group, refusal.is_some()) {
+        if !processes.any(refusal.is_some()) {
             return built;
         }
         auto.report(refusal.unwrap_or(&Error::out_of_memory("the factors do not fit another process's GPU")));
@@ -94,11 +88,11 @@ impl Device {
     }
 
     /// Settles how much of a GPU's memory the job may take.
-    fn with_budget(&self, demand: Demand, group: Option<&Arc<dyn Group>>) -> Self {
+    fn with_budget(&self, demand: Demand, processes: &Processes) -> Self {
         let Choice::Gpu(mut card) = self.0.clone() else { return self.clone() };
         // All ask the card before they meet, so none has allocated yet.
         let capacity = Capacity::of(&card.context);
-        let sharers = group.map_or(1, |group| sharers(&card.context, &**group));
+        let sharers = processes.group().map_or(1, |group| sharers(&card.context, group));
         card.options.memory.get_or_insert(capacity.budget(sharers, demand.host_bytes));
         Self(Choice::Gpu(card))
     }

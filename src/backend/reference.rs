@@ -9,11 +9,13 @@ use super::{
     Backend, Contraction, DEAD, HEAVIEST_PENALTY, Krylov, LONGEST_STRIDE, Measure, Pass, Projector, Rule,
     Setup, State,
 };
-use crate::Result;
-use crate::tensor::Problem;
+use crate::norm::Norm;
+use crate::tensor::{Problem, Tensor};
+use crate::{Loss, Result};
 
 pub(crate) struct Reference<'a> {
-    problem: &'a Problem<'a>,
+    problem: &'a Problem,
+    tensor: &'a Tensor,
     setup: Setup,
     /// A sparse pass does only the rows that this divides.
     stride: usize,
@@ -28,9 +30,10 @@ pub(crate) struct Reference<'a> {
 }
 
 impl<'a> Reference<'a> {
-    pub fn new(problem: &'a Problem, setup: &Setup) -> Self {
-        Self {
+    pub fn new(problem: &'a Problem, setup: &Setup) -> Result<Self> {
+        Ok(Self {
             problem,
+            tensor: problem.data.whole()?,
             setup: setup.clone(),
             stride: 1,
             factors: problem.shape().into_iter().map(|rows| Array2::zeros((rows, setup.rank))).collect(),
@@ -40,7 +43,7 @@ impl<'a> Reference<'a> {
             sums: Array2::default((0, 0)),
             new_weights: Array1::default(0),
             measures: Vec::new(),
-        }
+        })
     }
 
     /// For a spot check of a large tensor.
@@ -50,7 +53,7 @@ impl<'a> Reference<'a> {
 
     /// Calls `visit` with each entry's row in `mode`, its value, and the product of its other rows.
     fn for_each_entry(&self, mode: usize, mut visit: impl FnMut(usize, f64, &Array1<f64>)) {
-        let Problem { tensor, scale, modes } = self.problem;
+        let (Problem { scale, modes, .. }, tensor) = (self.problem, self.tensor);
         let mut product = Array1::zeros(self.setup.rank);
         for (entry, value) in tensor.values().iter().enumerate() {
             let row = |mode: usize| modes[mode].row(tensor.indices(mode)[entry]) as usize;
@@ -104,10 +107,9 @@ impl<'a> Reference<'a> {
     }
 
     fn norms(&self, rows: &Array2<f64>) -> Array1<f64> {
-        let norms = if self.setup.rule == Rule::Kl {
-            rows.sum_axis(Axis(0))
-        } else {
-            rows.pow2().sum_axis(Axis(0)).sqrt()
+        let norms = match self.setup.norm() {
+            Norm::Sum => rows.sum_axis(Axis(0)),
+            Norm::Length => rows.pow2().sum_axis(Axis(0)).sqrt(),
         };
         norms.mapv(|norm| if norm < DEAD.into() { 0.0 } else { norm })
     }
@@ -116,15 +118,21 @@ impl<'a> Reference<'a> {
     fn refit(&self, mode: usize, inverse: Option<&Array2<f32>>) -> (Array2<f64>, Array1<bool>) {
         let (m, (l1, l2)) = (&self.sums, self.penalties(mode));
         let mut b = &self.factors[mode] * &self.weights;
-        let alive = match self.setup.rule {
-            Rule::Kl => Array1::from_elem(self.setup.rank, true),
-            _ => self.gram_product(self.others(mode)).diag().mapv(|length| length > 0.0),
+        let alive = match self.setup.loss {
+            Loss::Kl => Array1::from_elem(self.setup.rank, true),
+            Loss::Frobenius => self.gram_product(self.others(mode)).diag().mapv(|length| length > 0.0),
         };
         match self.setup.rule {
-            // The positive root of l2·b² + (1 + l1)·b = m.
-            Rule::Kl => b = 2.0 * m / (((1.0 + &l1).pow2() + 4.0 * &l2 * m).sqrt() + (1.0 + &l1)),
             Rule::Multiplicative => {
-                b = &b * m / (b.dot(&self.penalized_system(mode)) + l1).mapv(|sum| sum.max(f64::MIN_POSITIVE))
+                b = match self.setup.loss {
+                    // The positive root of l2·b² + (1 + l1)·b = m.
+                    Loss::Kl => 2.0 * m / (((1.0 + &l1).pow2() + 4.0 * &l2 * m).sqrt() + (1.0 + &l1)),
+                    Loss::Frobenius => {
+                        &b * m
+                            / (b.dot(&self.penalized_system(mode)) + l1)
+                                .mapv(|sum| sum.max(f64::MIN_POSITIVE))
+                    }
+                }
             }
             Rule::LeastSquares => {
                 let own = || pseudo_inverse(&narrow(&self.penalized_system(mode)));
@@ -134,16 +142,30 @@ impl<'a> Reference<'a> {
                 let h = self.penalized_system(mode);
                 for r in 0..self.setup.rank {
                     // A column that is zero elsewhere stays as it is here, so it can come back.
-                    let column = match alive[r] {
-                        true => (&b.column(r) + (&m.column(r) - l1[r] - b.dot(&h.column(r))) / h[[r, r]])
-                            .mapv(|cell| cell.max(0.0)),
-                        false => self.factors[mode].column(r).to_owned(),
+                    let column = if alive[r] {
+                        (&b.column(r) + (&m.column(r) - l1[r] - b.dot(&h.column(r))) / h[[r, r]])
+                            .mapv(|cell| cell.max(0.0))
+                    } else {
+                        self.factors[mode].column(r).to_owned()
                     };
                     b.column_mut(r).assign(&column);
                 }
             }
         }
         (b, alive)
+    }
+
+    /// A refitted cell, moved on in the direction that it came from.
+    fn extrapolated(&self, new: f64, old: f64, momentum: f64) -> f64 {
+        match self.setup.loss {
+            Loss::Kl => {
+                let change = (new - old).abs() / new.min(old).max(f64::MIN_POSITIVE);
+                let stride = 1.0 + momentum * change.min(LONGEST_STRIDE.into());
+                if new > old { new * stride } else { new / stride }
+            }
+            Loss::Frobenius if self.setup.is_non_negative() => (new + momentum * (new - old)).max(0.0),
+            Loss::Frobenius => new,
+        }
     }
 
     fn penalty(&self, mode: usize) -> f64 {
@@ -176,25 +198,33 @@ impl Backend for Reference<'_> {
     }
 
     fn state(&mut self, resumable: bool) -> Result<State> {
-        let previous = self.setup.free.iter().filter(|_| resumable && self.setup.extrapolates);
+        let extrapolated: &[usize] =
+            if resumable && self.setup.extrapolates { &self.setup.free } else { &[] };
         Ok(State {
             factors: self.factors.iter().map(narrow).collect(),
             weights: self.weights.iter().map(|&weight| weight as f32).collect(),
             scales: narrow(&self.scales),
             grams: Vec::new(),
-            previous: previous.map(|&mode| narrow(&self.previous[mode])).collect(),
+            previous: extrapolated.iter().map(|&mode| narrow(&self.previous[mode])).collect(),
         })
     }
 
     fn sparse_pass(&mut self, mode: usize, _: Pass) -> Result<()> {
         let own = &self.factors[mode] * &self.weights;
         let mut sums = Array2::zeros(own.dim());
-        self.for_each_entry(mode, |row, x, product| {
-            let model = || own.row(row).dot(product).max(f64::MIN_POSITIVE.sqrt());
-            let times = if self.setup.rule == Rule::Kl { x / model() } else { x };
-            sums.row_mut(row).scaled_add(times, product);
-        });
-        self.sums = if self.setup.rule == Rule::Kl { sums * own } else { sums };
+        match self.setup.loss {
+            Loss::Kl => {
+                self.for_each_entry(mode, |row, x, product| {
+                    let model = own.row(row).dot(product).max(f64::MIN_POSITIVE.sqrt());
+                    sums.row_mut(row).scaled_add(x / model, product);
+                });
+                sums *= &own;
+            }
+            Loss::Frobenius => {
+                self.for_each_entry(mode, |row, x, product| sums.row_mut(row).scaled_add(x, product))
+            }
+        }
+        self.sums = sums;
         Ok(())
     }
 
@@ -208,27 +238,18 @@ impl Backend for Reference<'_> {
 
     fn update_rows(&mut self, mode: usize, momentum: f32, inverse: Option<&Array2<f32>>) -> Result<()> {
         let (refitted, alive) = self.refit(mode, inverse);
-        let (rule, momentum) = (self.setup.rule, f64::from(momentum));
         let smoothed = &refitted + f64::from(self.setup.smoothing);
-        self.factors[mode] =
-            Zip::from(&smoothed).and(&self.previous[mode]).map_collect(|&new, &old| match rule {
-                Rule::Kl => {
-                    let stride = 1.0
-                        + momentum
-                            * ((new - old).abs() / new.min(old).max(f64::MIN_POSITIVE))
-                                .min(LONGEST_STRIDE.into());
-                    if new > old { new * stride } else { new / stride }
-                }
-                Rule::LeastSquares => new,
-                Rule::Multiplicative | Rule::Hals => (new + momentum * (new - old)).max(0.0),
-            });
-        // Under KL, smoothing and momentum change the shape of a column but not its weight.
-        let mut norms = self.norms(if rule == Rule::Kl && self.setup.shrink.is_empty() {
-            &refitted
-        } else {
-            &self.factors[mode]
-        });
-        norms.iter_mut().zip(&self.setup.shrink).for_each(|(norm, &shrink)| *norm *= f64::from(shrink));
+        self.factors[mode] = Zip::from(&smoothed)
+            .and(&self.previous[mode])
+            .map_collect(|&new, &old| self.extrapolated(new, old, momentum.into()));
+        let mut norms = match self.setup.loss {
+            // Smoothing and momentum change the shape of a column but not its weight.
+            Loss::Kl if self.setup.shrink.is_empty() => self.norms(&refitted),
+            Loss::Kl | Loss::Frobenius => self.norms(&self.factors[mode]),
+        };
+        for (norm, &shrink) in norms.iter_mut().zip(&self.setup.shrink) {
+            *norm *= f64::from(shrink);
+        }
         self.new_weights =
             Zip::from(&norms).and(&alive).map_collect(|&norm, &alive| if alive { norm } else { 0.0 });
         if self.setup.has_penalties() {
@@ -253,21 +274,26 @@ impl Backend for Reference<'_> {
 
     /// Starts from the entries again, where the fast backends reuse their sums.
     fn measure(&mut self, mode: usize, with_penalty: bool) -> Result<()> {
-        let is_kl = self.setup.rule == Rule::Kl;
         let own = &self.factors[mode] * &self.weights;
-        let mut loss = match is_kl {
-            true => self
+        let mut loss = match self.setup.loss {
+            Loss::Kl => self
                 .factors
                 .iter()
                 .fold(self.weights.clone(), |mass, factor| mass * factor.sum_axis(Axis(0)))
                 .sum(),
-            false => 0.5 * self.weights.dot(&self.gram_product(0..self.factors.len()).dot(&self.weights)),
+            Loss::Frobenius => {
+                0.5 * self.weights.dot(&self.gram_product(0..self.factors.len()).dot(&self.weights))
+            }
         };
         self.for_each_entry(mode, |row, x, product| {
             let model = own.row(row).dot(product);
-            loss += if is_kl { x * (x / model.max(f64::MIN_POSITIVE.sqrt())).ln() } else { -x * model };
+            loss += match self.setup.loss {
+                Loss::Kl => x * (x / model.max(f64::MIN_POSITIVE.sqrt())).ln(),
+                Loss::Frobenius => -x * model,
+            };
         });
-        let penalty = self.setup.free.iter().filter(|_| with_penalty).map(|&mode| self.penalty(mode)).sum();
+        let penalty =
+            if with_penalty { self.setup.free.iter().map(|&mode| self.penalty(mode)).sum() } else { 0.0 };
         self.measures.push(Measure { loss, penalty });
         Ok(())
     }
@@ -288,7 +314,7 @@ impl Projector for Reference<'_> {
         Ok(narrow(&self.factors[mode]))
     }
 
-    fn krylov(&mut self, mode: usize, columns: usize) -> Result<Box<dyn Krylov + '_>> {
+    fn krylov(&mut self, mode: usize, columns: usize) -> Result<Box<dyn Krylov<'_> + '_>> {
         let block = self.factors[mode].dim();
         Ok(Box::new(HostKrylov::new(self, mode, block, columns)))
     }
@@ -299,7 +325,7 @@ impl Projector for Reference<'_> {
     }
 
     fn contract(&mut self, mode: usize, projection: ArrayView2<f32>) -> Result<Contraction> {
-        let Problem { tensor, scale, modes } = self.problem;
+        let (Problem { scale, modes, .. }, tensor) = (self.problem, self.tensor);
         let row = |mode: usize, entry: usize| modes[mode].row(tensor.indices(mode)[entry]) as usize;
         let mut unfolding = Array2::zeros((modes[mode].len(), projection.nrows()));
         for (entry, value) in tensor.values().iter().enumerate() {

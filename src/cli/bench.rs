@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
+use polyad::bench::{self, Timings};
 use polyad::{
-    Choice, Device, DeviceKind, Fit, Loss, PassShape, Precision, Solver, Tensor, TensorFormat, Timings,
-    Workload,
+    Choice, Device, DeviceKind, Fit, Loss, PassShape, Precision, Solver, Tensor, TensorFormat, Workload,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -171,9 +171,12 @@ impl Args {
     /// Every pair of the lanes and the segments that were asked for.
     fn shapes(&self, device: &Device) -> Vec<PassShape> {
         let is_gpu = matches!(device.kind(), DeviceKind::Gpu | DeviceKind::SoftwareGpu);
-        let choices = |given: &[NonZeroUsize]| match is_gpu && !given.is_empty() {
-            true => given.iter().map(|number| Some(number.get())).collect(),
-            false => vec![None],
+        let choices = |given: &[NonZeroUsize]| {
+            if is_gpu && !given.is_empty() {
+                given.iter().map(|number| Some(number.get())).collect()
+            } else {
+                vec![None]
+            }
         };
         let mut shapes = Vec::new();
         for lanes in choices(&self.lanes) {
@@ -220,11 +223,9 @@ impl Args {
                         "timing {workload}, rank {rank}, {} on {device}",
                         print::name(method)
                     ));
-                    let timings = method
-                        .fit(rank)
-                        .precision(precision)
-                        .device(device.clone().with_pass_shape(shape))
-                        .bench(tensor, DURATION)?;
+                    let fit =
+                        method.fit(rank).precision(precision).device(device.clone().with_pass_shape(shape));
+                    let timings = bench::fit(&fit, tensor, DURATION)?;
                     results.push(Measured {
                         device: device.info().name,
                         bandwidth,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use indicatif::ProgressBar;
-use polyad::{Checkpoints, Device, ErrorKind, Fit, Fitted, Progress, ReadOptions, Share, Tensor};
+use polyad::{Checkpoints, Device, ErrorKind, Fit, Fitted, Partition, Progress, ReadOptions, Tensor};
 use serde_json::json;
 
 use super::console::{Console, style};
@@ -89,12 +89,14 @@ impl Args {
         if !is_first {
             return Ok(());
         }
-        if model.live_components() < model.rank() && model.training().options.smoothing > 0.0 {
-            console.say("note: smoothing lets components die that the data does not support; --smoothing 0 keeps them");
-        }
+        console.notes(&model.notes());
         let began = Instant::now();
-        self.output.iter().try_for_each(|path| model.save(path))?;
-        checkpoints.iter().try_for_each(Checkpoints::discard)?;
+        if let Some(path) = &self.output {
+            model.save(path)?;
+        }
+        if let Some(checkpoints) = &checkpoints {
+            checkpoints.discard()?;
+        }
         let [read, prepare, solve, write] =
             [read, prepare, solve, began.elapsed()].map(|time| time.as_secs_f64());
 
@@ -127,8 +129,8 @@ impl Args {
         let read = |options: &ReadOptions| match place {
             None => options.read(paths).map(|(tensor, readings)| (Data::Whole(tensor), readings)),
             Some(place) => options
-                .read_share(paths, place.group.clone())
-                .map(|(share, readings)| (Data::Share(share), readings)),
+                .read_partition(paths, place.group.clone())
+                .map(|(partition, readings)| (Data::Partition(partition), readings)),
         };
         let ((data, readings), device) = self.input.read_beside(open, Some(fit), console, read)?;
         note_readings(&readings, console);
@@ -159,22 +161,22 @@ impl Args {
 
 pub enum Data {
     Whole(Tensor),
-    Share(Share),
+    Partition(Partition),
 }
 
 impl Data {
     pub fn fit(self, fit: &Fit, console: &Console) -> polyad::Result<Fitted> {
         let bar = console.busy("preparing");
-        let watch = |progress| show_progress(&bar, progress, fit.options().runs());
+        let watch = |progress| show_progress(&bar, progress);
         match self {
             Self::Whole(tensor) => fit.run_with(&tensor, watch),
-            Self::Share(share) => fit.run_share(share, watch),
+            Self::Partition(partition) => fit.run_partition(partition, watch),
         }
     }
 }
 
 /// Also says whether to go on.
-pub fn show_progress(bar: &ProgressBar, progress: Progress, runs: usize) -> ControlFlow<()> {
+pub fn show_progress(bar: &ProgressBar, progress: Progress) -> ControlFlow<()> {
     let onward =
         if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
     if bar.is_hidden() {
@@ -183,7 +185,11 @@ pub fn show_progress(bar: &ProgressBar, progress: Progress, runs: usize) -> Cont
         bar.set_style(style("{bar:30} iteration {pos} of at most {len}  {msg}  {elapsed}"));
         bar.set_length(progress.limit as u64);
     }
-    let run = if runs > 1 { format!("run {} of {runs}  ", progress.restart + 1) } else { String::new() };
+    let run = if progress.runs > 1 {
+        format!("run {} of {}  ", progress.run + 1, progress.runs)
+    } else {
+        String::new()
+    };
     bar.set_message(
         run + &progress.loss.map(|loss| format!("loss {}", print::number(loss))).unwrap_or_default(),
     );

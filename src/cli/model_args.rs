@@ -35,20 +35,16 @@ impl ModelArgs {
         let load =
             |path: &PathBuf| if self.fix.is_empty() { Model::load_edited(path) } else { Model::load(path) };
         let init = init.map(Ok).or_else(|| self.init.as_ref().map(load)).transpose()?;
-        let mut fit = self.method.fit(init.as_ref());
-        if !self.rank.is_empty() {
-            fit = fit.ranks(&self.rank);
+        let mut fit = self.method.fit().ranks(&self.rank);
+        if let Some(smoothing) = self.smoothing {
+            fit = fit.smoothing(smoothing);
         }
-        if let Some(init) = init {
-            let mut fixed = self.fix.iter().map(|mode| init.find_mode(mode)).collect::<Result<Vec<_>>>()?;
-            fixed.sort_unstable();
-            fixed.dedup();
-            fit = fit.init(init).fixed(fixed);
-        } else {
+        let Some(init) = init else {
             // The fit's own check says what is missing.
-            fit = fit.fixed(vec![0; self.fix.len()]);
-        }
-        Ok(self.smoothing.into_iter().fold(fit, Fit::smoothing))
+            return Ok(fit.fix(vec![0; self.fix.len()]));
+        };
+        let fixed = self.fix.iter().map(|mode| init.find_mode(mode)).collect::<Result<_>>()?;
+        Ok(fit.init(init).fix(fixed))
     }
 }
 
@@ -58,7 +54,7 @@ pub struct MethodArgs {
     /// The family of the model [default: ntf]
     #[arg(long, ignore_case = true, value_parser = choice::<Kind>())]
     model: Option<Kind>,
-    /// What to minimize [default: kl for ntf]
+    /// What to minimize [default: kl for ntf, unless the solver is hals]
     #[arg(long, ignore_case = true, value_parser = choice::<Loss>())]
     loss: Option<Loss>,
     /// How to minimize it
@@ -84,17 +80,18 @@ pub struct MethodArgs {
 }
 
 impl MethodArgs {
-    /// What is not given is as in the model `like`.
-    pub fn fit(&self, like: Option<&Model>) -> Fit {
-        let (rank, like) = (like.map_or(50, Model::rank), like.map(|model| &model.training().options));
-        let kind = self.model.or(like.map(|like| like.model)).unwrap_or_default();
-        let implied = match self.solver {
-            Solver::Hals => Some(Loss::Frobenius),
-            _ => like.filter(|like| like.model == kind).map(|like| like.loss),
-        };
-        let fit = self.loss.or(implied).into_iter().fold(Fit::new(kind, rank), Fit::loss);
+    pub fn fit(&self) -> Fit {
+        let mut fit = Fit::default();
+        if let Some(kind) = self.model {
+            fit = fit.model(kind);
+        }
+        if let Some(loss) = self.loss {
+            fit = fit.loss(loss);
+        }
+        if let Some(weight) = self.treatment.weight {
+            fit = fit.weight(weight);
+        }
         fit.cuts(self.treatment.cuts.cuts())
-            .weight(self.treatment.weight.or(like.map(|like| like.weight)).unwrap_or_default())
             .solver(self.solver)
             .l1(self.l1)
             .l2(self.l2)
@@ -110,9 +107,10 @@ pub struct RunArgs {
     /// The most iterations of a run [default: 500, or 200 for gibbs]
     #[arg(long, value_name = "N")]
     iterations: Option<usize>,
-    /// Stop when an iteration changes the objective by less than this share of the gain; 0 runs to the limit
-    #[arg(long, default_value_t = Fit::TOLERANCE, value_name = "SHARE", allow_negative_numbers = true)]
-    tolerance: f64,
+    /// Stop when an iteration changes the objective by less than this fraction of the gain; 0 runs to
+    /// the limit [default: 0.00001]
+    #[arg(long, value_name = "FRACTION", allow_negative_numbers = true)]
+    tolerance: Option<f64>,
     /// Run from this many starts, keep the best, and report how well they agree
     #[arg(long, default_value_t = 1, value_name = "N")]
     restarts: usize,
@@ -122,8 +120,13 @@ pub struct RunArgs {
 }
 
 impl RunArgs {
-    pub fn apply(&self, fit: Fit) -> Fit {
-        let fit = self.iterations.into_iter().fold(fit, Fit::iterations);
-        fit.tolerance(self.tolerance).restarts(self.restarts).ensemble(self.ensemble)
+    pub fn apply(&self, mut fit: Fit) -> Fit {
+        if let Some(iterations) = self.iterations {
+            fit = fit.iterations(iterations);
+        }
+        if let Some(tolerance) = self.tolerance {
+            fit = fit.tolerance(tolerance);
+        }
+        fit.restarts(self.restarts).ensemble(self.ensemble)
     }
 }

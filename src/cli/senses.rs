@@ -116,7 +116,7 @@ impl Space {
         fit.check()?;
         let matrices = [counts, &self.matrix(1, console)?, &self.matrix(2, console)?];
         let bar = console.busy("preparing");
-        Ok(fit.interleave(matrices, |progress| super::fit::show_progress(&bar, progress, 1))?)
+        Ok(fit.interleave(matrices, |progress| super::fit::show_progress(&bar, progress))?)
     }
 
     pub fn inventories(

@@ -51,11 +51,7 @@ impl Args {
             print::counted(folded.mode.len(), "label", "labels"),
             model.modes()[mode].name()
         ));
-        if folded.skipped > 0 {
-            let skipped = print::counted(folded.skipped, "entry", "entries");
-            console
-                .say(&format!("note: left out {skipped} with a label in another mode that the model lacks"));
-        }
+        console.notes(&folded.notes());
         if !(console.json && is_standard_output(&self.output)) {
             folded.write(&self.output)?;
         }

@@ -31,8 +31,8 @@ pub struct Args {
     /// Under KL, the pseudo-counts to try [default: it climbs to the best]
     #[arg(long, value_delimiter = ',', value_name = "COUNT")]
     smoothing: Vec<f64>,
-    /// The share of the data to hold out
-    #[arg(long, default_value_t = Search::default().share, value_name = "SHARE")]
+    /// The fraction of the data to hold out
+    #[arg(long, default_value_t = Search::default().held_out, value_name = "FRACTION")]
     held_out: f64,
     #[command(flatten)]
     method: MethodArgs,
@@ -46,12 +46,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        let fit = self.run.apply(self.method.fit(None));
+        let fit = self.run.apply(self.method.fit());
         fit.check()?;
-        self.output.iter().try_for_each(|output| check_model_output(output, &self.input.paths))?;
+        if let Some(output) = &self.output {
+            check_model_output(output, &self.input.paths)?;
+        }
         let (tensor, device) = self.input.read_and_open(|| self.device.open(console), None, console)?;
         let (fit, busy) = (fit.device(device), console.busy("tuning"));
-        let search = Search { ranks: self.rank, smoothings: self.smoothing, share: self.held_out };
+        let search = Search { ranks: self.rank, smoothings: self.smoothing, held_out: self.held_out };
         let watch = |trial: Trial| {
             busy.set_message(format!(
                 "rank {}, smoothing {}: {:.4}",
@@ -59,17 +61,16 @@ impl Args {
             ));
             ControlFlow::Continue(())
         };
-        let tuning = fit.tune(&tensor, &search, watch)?;
+        let tuning = search.run(&fit, &tensor, watch)?;
         drop(busy);
 
-        if tuning.best.score < tuning.baseline {
-            console.say("note: no setting predicts better than word frequency alone, so the data is too sparse for this model");
-        }
-        let best = fit.ranks(&[tuning.best.rank]).smoothing(tuning.best.smoothing);
+        console.notes(&tuning.notes());
+        let best = fit.rank(tuning.best.rank).smoothing(tuning.best.smoothing);
         let mut facts =
             vec![("best", format!("--rank {} --smoothing {}", tuning.best.rank, tuning.best.smoothing))];
         if let Some(output) = &self.output {
             let model = fit::Data::Whole(tensor).fit(&best, console)?.model;
+            console.notes(&model.notes());
             model.save(output)?;
             facts.extend(
                 show::training_facts(&model).into_iter().chain([("wrote", output.display().to_string())]),

@@ -2,7 +2,8 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use polyad::{CaseVerdict, Check, Device, Verdict};
+use polyad::Device;
+use polyad::verify::{self, CaseVerdict, Check, Verdict};
 use serde_json::json;
 
 use super::console::{Console, style};
@@ -37,7 +38,7 @@ struct OwnData {
     #[command(flatten)]
     model: ModelArgs,
     /// The iterations of the whole run. Rounding errors grow with them, and the limits do not
-    #[arg(long, default_value_t = 20, value_name = "N")]
+    #[arg(long, default_value_t = verify::ITERATIONS, value_name = "N")]
     iterations: usize,
     #[command(flatten)]
     options: ReadArgs,
@@ -63,7 +64,7 @@ impl Args {
         fit.check()?;
         let (tensor, device) = input.read_and_open(open, Some(&fit), console)?;
         let busy = console.busy("verifying");
-        let verdict = fit.device(device.clone()).verify(&tensor)?;
+        let verdict = verify::fit(&fit.device(device.clone()), &tensor)?;
         drop(busy);
         let printed = console.result(
             || json!({ "device": device.info().name, "passed": verdict.passed(), "checks": verdict.checks }),
@@ -77,7 +78,7 @@ impl Args {
 fn built_in(device: &Device, console: &Console) -> Result<()> {
     let bar = console.busy("verifying");
     bar.set_style(style("{bar:30} case {pos} of {len}: {msg}  {elapsed}"));
-    let cases = device.verify(|name, done, all| {
+    let cases = verify::device(device, |name, done, all| {
         bar.set_length(all as u64);
         bar.set_position(done as u64 + 1);
         bar.set_message(name.to_owned());

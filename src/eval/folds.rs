@@ -51,7 +51,7 @@ impl<'a> Folds<'a> {
             .with_hint("name three columns with --modes, the verb first"));
         } else if !(2..=tensor.nonzeros()).contains(&count) {
             return Err(Error::options("--folds must be 2 or more, and no more than there are triples"));
-        } else if let Some((value, place)) = tensor.negative_value() {
+        } else if let Some((value, place)) = crate::tensor::Partition::from(tensor).negative_value() {
             return Err(Error::data(format!("the value is {value}, but pseudo-disambiguation needs counts"))
                 .at(place));
         }

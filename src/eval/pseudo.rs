@@ -216,7 +216,10 @@ fn judge(fold: &Fold, method: Method, fit: &Fit) -> Result<Accuracies> {
             let model = fit.run(&fold.training)?;
             let association =
                 |triple: [usize; 3]| model.score_rows(&triple.map(Some)).by(ScoreBy::Association);
-            by(&|triple| value(&model, &triple), (fit.options().loss == Loss::Kl).then_some(&association))
+            by(
+                &|triple| value(&model, &triple),
+                (model.training().options.loss == Loss::Kl).then_some(&association),
+            )
         }
     })
 }

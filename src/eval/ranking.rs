@@ -73,10 +73,9 @@ pub fn ranking(
     if modes.iter().any(|mode| !all.contains(mode)) {
         return Err(crate::Error::options("a slot to rank must be one of the model's modes"));
     }
-    let aligned = model.align(test, &all)?.tensor;
-    let known = known.map(|known| model.align(known, &all)).transpose()?;
-    let filters: Vec<&Tensor> =
-        [&aligned].into_iter().chain(known.as_ref().map(|known| &known.tensor)).collect();
+    let aligned = model.align(test, &all)?.data.into_whole()?;
+    let known = known.map(|known| model.align(known, &all)?.data.into_whole()).transpose()?;
+    let filters: Vec<&Tensor> = [&aligned].into_iter().chain(&known).collect();
     let modes = if modes.is_empty() { &all } else { modes };
     let ranks: Vec<Vec<[f64; 2]>> =
         modes.iter().map(|&mode| rank_slot(model, &aligned, &filters, mode)).collect();

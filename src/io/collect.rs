@@ -1,15 +1,15 @@
 //! Gathers the entries of one or more files into one tensor.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use super::columns::{Columns, Row};
 use super::source::Text;
 use super::{ReadOptions, ReadProgress};
+use crate::group::Processes;
 use crate::limits::{MAX_ORDER, ensure_order};
 use crate::pages::Space;
-use crate::tensor::{Batches, Builder, Mode, Tensor, indexed_modes, matching_order, scatter};
+use crate::tensor::{Batches, Builder, Mode, Partition, Tensor, indexed_modes, matching_order, scatter};
 use crate::{Error, Group, Place, Result};
 
 /// A negative value, with its line if the format has lines.
@@ -148,7 +148,7 @@ struct Indexed {
 
 pub(super) struct Collector<'a> {
     options: &'a ReadOptions,
-    group: Option<Arc<dyn Group>>,
+    processes: Processes,
     /// For the current file.
     sieve: Sieve,
     space: Space,
@@ -164,12 +164,12 @@ pub(super) struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(options: &'a ReadOptions, group: Option<Arc<dyn Group>>) -> Self {
+    pub fn new(options: &'a ReadOptions, processes: Processes) -> Self {
         let space = options.scratch.as_deref().map_or(Space::Memory, Space::spilling_to);
         let (labelled, indexed) = (Vec::new(), Vec::new());
         Self {
             options,
-            group,
+            processes,
             sieve: Sieve(0, 1),
             space,
             path: PathBuf::new(),
@@ -185,8 +185,9 @@ impl<'a> Collector<'a> {
 
     pub fn begin(&mut self, path: &Path) {
         (self.path, self.files) = (path.to_owned(), self.files + 1);
-        self.sieve =
-            self.group.as_ref().map_or(self.sieve, |group| Sieve(group.rank() as u32, group.size() as u32));
+        if let Some(group) = self.processes.group() {
+            self.sieve = Sieve(group.rank() as u32, group.size() as u32);
+        }
     }
 
     /// Has the processes take turns with the chunks of a text whose lines are independent.
@@ -275,7 +276,9 @@ impl<'a> Collector<'a> {
         };
         let mut workers: Vec<IndexWorker> = (0..rayon::current_num_threads()).map(worker).collect();
         read(&mut workers)?;
-        self.group.iter().for_each(|group| IndexWorker::learn(&mut workers, &**group));
+        if let Some(group) = self.processes.group() {
+            IndexWorker::learn(&mut workers, group);
+        }
         self.note_negative(workers.iter().map(|worker| worker.negative));
         let entries = workers.iter().map(|worker| worker.counter.entries).sum();
         self.indexed.push(Indexed {
@@ -313,25 +316,25 @@ impl<'a> Collector<'a> {
         if self.files > 1 {
             return Err(Error::data("a prepared file cannot be joined with others"));
         }
-        self.prepared = Some(self.group.as_ref().map_or(tensor.clone(), |group| tensor.part_for(group)));
+        self.prepared = Some(tensor);
         Ok(())
     }
 
     /// The tensor, and for each file what only the whole input could settle.
-    pub fn finish(self) -> Result<(Tensor, Vec<String>)> {
+    pub fn finish(self) -> Result<(Partition, Vec<String>)> {
         let mut notes = vec![String::new(); self.files];
         let tensor = match (self.prepared, self.order) {
-            (Some(tensor), _) => return Ok((tensor, notes)),
+            (Some(tensor), _) => return Ok((Partition::cut_from(tensor, &self.processes), notes)),
             (None, None) => return Err(Error::options("no file was named")),
             (None, Some(order)) if self.indexed.is_empty() => {
                 let names = self.names.unwrap_or_else(|| (0..order).map(Mode::default_name).collect());
-                Builder::finish(
+                Builder::finish_partition(
                     self.labelled.into_iter().map(|worker| worker.builder).collect(),
                     names,
-                    self.group.as_ref(),
+                    &self.processes,
                 )?
             }
-            (None, Some(order)) => join_indexed(self.indexed, order, &mut notes, self.group.as_ref())?,
+            (None, Some(order)) => join_indexed(self.indexed, order, &mut notes, &self.processes)?,
         };
         Ok((tensor.with_first_negative(self.negative), notes))
     }
@@ -341,8 +344,8 @@ fn join_indexed(
     files: Vec<Indexed>,
     order: usize,
     notes: &mut [String],
-    group: Option<&Arc<dyn Group>>,
-) -> Result<Tensor> {
+    processes: &Processes,
+) -> Result<Partition> {
     let first_zero = |file: &Indexed| file.workers.iter().filter_map(|worker| worker.zero).min();
     // One part of a 0-based tensor may well lack an index 0.
     let common_base = u32::from(!files.iter().any(|file| file.base.is_none() && first_zero(file).is_some()));
@@ -386,5 +389,5 @@ fn join_indexed(
             collected.push(worker.batches);
         }
     }
-    Tensor::assemble_among(indexed_modes(&shape)?, collected, group)
+    Partition::assemble(indexed_modes(&shape)?, collected, processes)
 }

@@ -32,7 +32,7 @@ pub(crate) trait Cell: Pod {
 macro_rules! cells {
     ($($type:ty: $dtype:ident),*) => { $(impl Cell for $type { const TYPE: Dtype = Dtype::$dtype; })* };
 }
-cells!(u8: U8, u32: U32, u64: U64, f32: F32, f64: F64);
+cells!(u8: U8, u16: U16, u32: U32, u64: U64, f32: F32, f64: F64);
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<H> {
@@ -80,6 +80,13 @@ impl<'a> Contents<'a> {
         let by_rows = || matrix.iter().flat_map(|cell| cell.to_le_bytes()).collect();
         let bytes = matrix.as_slice().map_or_else(by_rows, |cells| Cow::from(bytemuck::cast_slice(cells)));
         self.0.insert(name, (Dtype::F32, matrix.shape().to_vec(), bytes));
+    }
+
+    /// As `name.0`, `name.1` and so on.
+    pub fn add_matrices(&mut self, name: &str, matrices: &'a [Array2<f32>]) {
+        for (at, matrix) in matrices.iter().enumerate() {
+            self.add_matrix(format!("{name}.{at}"), matrix);
+        }
     }
 
     pub fn add_labels(&mut self, modes: &[Mode]) {
@@ -214,6 +221,15 @@ impl Container {
 
     pub fn matrix(&self, name: &str, (rows, columns): (usize, usize)) -> Result<Array2<f32>> {
         Array2::from_shape_vec((rows, columns), self.array(name, &[rows, columns])?.to_vec()).map_err(damaged)
+    }
+
+    /// What [`Contents::add_matrices`] wrote.
+    pub fn matrices(
+        &self,
+        name: &str,
+        shapes: impl Iterator<Item = (usize, usize)>,
+    ) -> Result<Vec<Array2<f32>>> {
+        shapes.enumerate().map(|(at, shape)| self.matrix(&format!("{name}.{at}"), shape)).collect()
     }
 
     /// The modes with their labels. Each is as long as its array `sized_by.0`, `sized_by.1` and so on.

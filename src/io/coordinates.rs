@@ -9,7 +9,7 @@ use super::text::quoted;
 use super::value_column::check_last;
 use super::{ReadOptions, number, table};
 use crate::limits::{MAX_ORDER, ensure_order};
-use crate::tensor::{INDICES_AS_LABELS, indexed_modes, position_of};
+use crate::tensor::{indexed_modes, indices_as_labels, position_of};
 use crate::{Error, Result};
 
 const SAMPLE_LINES: usize = 5000;
@@ -313,6 +313,6 @@ fn unusual_index(word: &str) -> Result<u32> {
             Ok(index as u32)
         }
         _ => Err(Error::data(format!("the index {} is not a whole number of 0 or more", quoted(word)))
-            .with_hint(INDICES_AS_LABELS)),
+            .with_hint(indices_as_labels())),
     }
 }

@@ -36,7 +36,8 @@ use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use self::collect::Collector;
 use self::source::{Source, Text};
-use crate::tensor::{Share, Tensor};
+use crate::group::Processes;
+use crate::tensor::{Partition, Tensor};
 use crate::{Choice, Error, Group, Result};
 
 /// Overrides for what a reader would otherwise work out from a file's content.
@@ -110,16 +111,17 @@ impl Tensor {
 impl ReadOptions {
     /// Reads files as one tensor, summing repeated tuples, and says how each was read.
     pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<(Tensor, Vec<Reading>)> {
-        self.read_among(paths, None)
+        let (data, readings) = self.read_among(paths, Processes::alone())?;
+        Ok((data.into_whole()?, readings))
     }
 
     /// As [`ReadOptions::read`], for each process of a group. All name the same files, and each parses
     /// and keeps a part of them.
-    pub fn read_share(
+    pub fn read_partition(
         &self,
         paths: &[impl AsRef<Path>],
         group: Arc<dyn Group>,
-    ) -> Result<(Share, Vec<Reading>)> {
+    ) -> Result<(Partition, Vec<Reading>)> {
         if paths.iter().any(|path| {
             path.as_ref() == Path::new("-")
                 || path.as_ref().metadata().is_ok_and(|file| !file.is_file() && !file.is_dir())
@@ -127,7 +129,7 @@ impl ReadOptions {
             return Err(Error::options("several processes cannot share a pipe")
                 .with_hint("name files that all of them can read"));
         }
-        self.read_among(paths, Some(group)).map(|(tensor, readings)| (Share(tensor), readings))
+        self.read_among(paths, Processes::of(group))
     }
 
     /// Has `read` read with these options, while `listen` hears of its progress on another thread, as
@@ -168,9 +170,9 @@ impl ReadOptions {
     fn read_among(
         &self,
         paths: &[impl AsRef<Path>],
-        group: Option<Arc<dyn Group>>,
-    ) -> Result<(Tensor, Vec<Reading>)> {
-        let (mut collector, mut readings) = (Collector::new(self, group), Vec::new());
+        processes: Processes,
+    ) -> Result<(Partition, Vec<Reading>)> {
+        let (mut collector, mut readings) = (Collector::new(self, processes), Vec::new());
         let mut name = Path::new("");
         for path in paths.iter().map(AsRef::as_ref) {
             name = source::display_name(path);

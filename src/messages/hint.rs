@@ -1,6 +1,6 @@
 //! The ways out of an error.
 
-use super::{Message, Setting, Term, message};
+use super::{Message, Setting, Term, Value, message};
 
 /// One thing that the caller can do about an error.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +40,10 @@ impl Hint {
 
     pub(crate) fn pass(term: impl Into<Term>) -> Self {
         Self::Pass(term.into())
+    }
+
+    pub(crate) fn use_the_cpu() -> Self {
+        Self::pass(Setting::Device.to(Value::cpu()))
     }
 
     pub(crate) fn when(self, clause: impl Into<String>) -> Self {

@@ -1,13 +1,15 @@
 //! Brings a tensor into a model's terms: its order of modes, and for some modes its rows.
 
 use super::Model;
-use crate::tensor::{Mode, Tensor, places_among};
-use crate::{Error, Result};
+use crate::tensor::{Entry, Mode, Partition, Tensor, places_among};
+use crate::{Error, Hint, Result, Setting};
 
-const COLUMNS_HELP: &str = "if the columns are in another order than the model's, pass --modes";
+fn reorder_the_columns() -> Hint {
+    Hint::pass(Setting::Modes).when("if the columns are in another order than the model's")
+}
 
 pub(crate) struct Aligned {
-    pub tensor: Tensor,
+    pub data: Partition,
     /// The entries that were left out for a label that the model lacks.
     pub skipped: usize,
     /// One such label, with the name of its mode.
@@ -16,9 +18,9 @@ pub(crate) struct Aligned {
 
 impl Aligned {
     /// The tensor, if nothing was left out.
-    pub fn complete(self) -> Result<Tensor> {
+    pub fn complete(self) -> Result<Partition> {
         match self.unknown {
-            None => Ok(self.tensor),
+            None => Ok(self.data),
             Some((mode, label)) => {
                 let cause = format!(
                     "the fixed mode {mode} of the model has no label {label:?}; {} entries have such a label",
@@ -61,21 +63,21 @@ impl Model {
     }
 
     /// The modes in `fixed` take the model's labels. The others keep the tensor's.
-    pub(crate) fn align(&self, tensor: &Tensor, fixed: &[usize]) -> Result<Aligned> {
+    pub(crate) fn align(&self, tensor: impl Into<Partition>, fixed: &[usize]) -> Result<Aligned> {
+        let tensor: Partition = tensor.into();
         let positions = self.positions_in(tensor.modes())?;
         let theirs = |mode: usize| &tensor.modes()[positions[mode]];
         let shares_a_label = |mode: usize| {
             (0..theirs(mode).len()).any(|row| self.modes[mode].find(&theirs(mode).label(row)).is_some())
         };
         if !(0..self.order()).any(shares_a_label) {
-            return Err(
-                Error::data("the model and the input share no label in any mode").with_hint(COLUMNS_HELP)
-            );
+            return Err(Error::data("the model and the input share no label in any mode")
+                .with_hint(reorder_the_columns()));
         }
         let mode = |mode| if fixed.contains(&mode) { &self.modes[mode] } else { theirs(mode) }.clone();
         let modes: Vec<Mode> = (0..self.order()).map(mode).collect();
         if modes == tensor.modes() && positions.is_sorted() {
-            return Ok(Aligned { tensor: tensor.clone(), skipped: 0, unknown: None });
+            return Ok(Aligned { data: tensor, skipped: 0, unknown: None });
         }
 
         // A row that had no training data is as unknown as one that is missing.
@@ -95,23 +97,19 @@ impl Model {
                 .collect()
         };
         let rows: Vec<Vec<Option<u32>>> = (0..self.order()).map(rows_of).collect();
-        let index = |entry: usize, mode: usize| tensor.indices(positions[mode])[entry] as usize;
-        let missing = |entry| {
-            (0..self.order()).find(|&mode| rows[mode][index(entry, mode)].is_none()).map(|mode| (entry, mode))
-        };
-        let skipped = (0..tensor.nonzeros()).filter_map(missing).count();
-        let describe = |(entry, mode): (usize, usize)| {
-            (modes[mode].name().to_owned(), theirs(mode).label(index(entry, mode)).into_owned())
-        };
-        let unknown = (0..tensor.nonzeros()).find_map(missing).map(describe);
-        if let Some((mode, label)) = unknown.as_ref().filter(|_| skipped == tensor.nonzeros()) {
+        let new_row = |entry: Entry, mode: usize| rows[mode][entry.row(positions[mode])];
+        let lacking_mode = |entry: Entry| (0..self.order()).find(|&mode| new_row(entry, mode).is_none());
+        let skipped = tensor.count(|entry| lacking_mode(entry).is_some());
+        let unknown = tensor.example(|entry| {
+            let mode = lacking_mode(entry)?;
+            Some((modes[mode].name().to_owned(), theirs(mode).label(entry.row(positions[mode])).into_owned()))
+        });
+        if skipped == tensor.nonzeros()
+            && let Some((mode, label)) = &unknown
+        {
             let cause = format!("every entry has a label that the model lacks, such as {label:?} in {mode}");
-            return Err(Error::data(cause).with_hint(COLUMNS_HELP));
+            return Err(Error::data(cause).with_hint(reorder_the_columns()));
         }
-        Ok(Aligned {
-            tensor: tensor.rebuilt(modes, |entry, mode| rows[mode][index(entry, mode)])?,
-            skipped,
-            unknown,
-        })
+        Ok(Aligned { data: tensor.rebuilt(modes, new_row)?, skipped: skipped as usize, unknown })
     }
 }

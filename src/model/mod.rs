@@ -6,13 +6,14 @@ mod complete;
 mod core;
 mod ensemble;
 mod export;
-mod loss;
-mod norm;
-mod options;
+mod kind;
+mod measure;
 mod report;
 mod score;
 mod score_table;
 mod store;
+mod stored_options;
+mod training;
 
 use std::sync::OnceLock;
 
@@ -24,18 +25,20 @@ pub use complete::Completion;
 pub(crate) use core::{fold, unfold};
 pub use export::ExportFormat;
 pub(crate) use export::write_rows;
-pub(crate) use norm::Norm;
-pub use options::{Kind, Loss, Options, Restart, Solver, Stop, Training};
+pub use kind::{Kind, Solver};
 pub use score::{Score, ScoreBy};
 pub use score_table::{OPEN_SLOT, ScoredTuple};
+pub use stored_options::OptionsV1;
+pub use training::{Restart, Stop, Training};
 
 use self::core::Core;
 use crate::dense::RowMajor;
+use crate::norm::Norm;
 use crate::tensor::{Mode, Problem, Weigher, position_of};
-use crate::{Error, Result};
+use crate::{Error, Loss, Note, Result};
 
-/// A component lighter than this share of the heaviest is dead.
-const DEAD_SHARE: f32 = 1e-9;
+/// A component lighter than this fraction of the heaviest is dead.
+const DEAD_FRACTION: f32 = 1e-9;
 
 /// A sum of components, each a weight times the outer product of one column per mode.
 ///
@@ -48,7 +51,7 @@ pub struct Model {
     factors: Vec<Array2<f32>>,
     /// The sum of each row's values in the training data.
     totals: Vec<Vec<f64>>,
-    /// Order × rank: how the modes share each weight. Only penalties make that matter.
+    /// Order × rank: how each weight is divided among the modes. Only penalties make that matter.
     scales: Option<Array2<f32>>,
     core: Option<Core>,
     weigher: Weigher,
@@ -66,7 +69,7 @@ impl Model {
         scales: Option<Array2<f32>>,
         training: Training,
     ) -> Result<Self> {
-        let (order, norm) = (factors.len(), Norm::of(training.options.model));
+        let (order, norm) = (factors.len(), training.options.model.norm());
         let norms: Vec<Vec<f64>> = factors.iter().map(|factor| norm.of_columns(factor)).collect();
         let weight = |r: usize| {
             norms.iter().fold(f64::from(weights[r]) / problem.scale, |weight, norms| weight * norms[r]) as f32
@@ -115,8 +118,8 @@ impl Model {
         training: Training,
     ) -> Result<Self> {
         let totals =
-            problem.tensor.summary().marginals.iter().map(|marginal| marginal.totals.clone()).collect();
-        Self::of_parts(problem.tensor.modes().to_vec(), factors, weights, totals, training)
+            problem.data.summary().marginals.iter().map(|marginal| marginal.totals.clone()).collect();
+        Self::of_parts(problem.data.modes().to_vec(), factors, weights, totals, training)
     }
 
     pub(crate) fn of_parts(
@@ -241,7 +244,17 @@ impl Model {
 
     /// The number of components that carry weight. They come first; the rest are dead.
     pub fn live_components(&self) -> usize {
-        self.weights.iter().take_while(|weight| weight.abs() > DEAD_SHARE * self.weights[0].abs()).count()
+        self.weights.iter().take_while(|weight| weight.abs() > DEAD_FRACTION * self.weights[0].abs()).count()
+    }
+
+    /// What is worth knowing about this model.
+    pub fn notes(&self) -> Vec<Note> {
+        let dead = self.rank() - self.live_components();
+        if dead > 0 && self.training.options.smoothing > 0.0 {
+            vec![Note::DeadComponents { dead, rank: self.rank() }]
+        } else {
+            Vec::new()
+        }
     }
 
     /// For each component, the `count` rows of a mode with the largest cells by absolute value,
@@ -277,12 +290,14 @@ impl Model {
 
 /// A factor over all of a mode's rows, from one over those that took part.
 pub(crate) fn with_empty_rows(problem: &Problem, mode: usize, factor: Array2<f32>) -> Array2<f32> {
-    let (len, indices) = (problem.tensor.modes()[mode].len(), &problem.modes[mode].indices);
+    let (len, indices) = (problem.data.modes()[mode].len(), &problem.modes[mode].indices);
     if indices.len() == len {
         return factor;
     }
     let mut whole = Array2::zeros((len, factor.ncols()));
-    indices.iter().zip(factor.rows()).for_each(|(&index, row)| whole.row_mut(index as usize).assign(&row));
+    for (&index, row) in indices.iter().zip(factor.rows()) {
+        whole.row_mut(index as usize).assign(&row);
+    }
     whole
 }
 

@@ -46,7 +46,9 @@ impl Model {
             contents.add_matrix(format!("factor.{mode}"), factor);
             contents.add(format!("totals.{mode}"), totals);
         }
-        self.scales.iter().for_each(|scales| contents.add_matrix("scales".into(), scales));
+        if let Some(scales) = &self.scales {
+            contents.add_matrix("scales".into(), scales);
+        }
         contents
     }
 
@@ -110,7 +112,7 @@ impl Model {
         let within = |cells: &[f32], least: f32| {
             cells.iter().fold(true, |all, cell| all & (least..=f32::MAX).contains(cell))
         };
-        let least = if model.kind() == Kind::Ntf { 0.0 } else { f32::MIN };
+        let least = if model.kind().is_non_negative() { 0.0 } else { f32::MIN };
         let mut matrices = model.factors.iter().chain(&model.scales);
         if !within(&model.weights, if model.core.is_some() { least } else { 0.0 })
             || !matrices.all(|matrix| within(matrix.cells(), least))

@@ -1,17 +1,16 @@
 //! Saves a fit in mid-run, so that it can go on to the same bytes as an unbroken one.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use ndarray::Array2;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::driver::Worker;
 use super::job::Job;
-use super::run::{Record, Run};
-use crate::backend::{Device, DeviceKind, State};
-use crate::io::container::{Container, Contents};
-use crate::model::Options;
-use crate::{Error, Result};
+use crate::io::container::{Container, Contents, damaged};
+use crate::{Error, Hint, OptionsV1, Result, Setting, message};
 
 const FORMAT: &str = "checkpoint";
 
@@ -27,7 +26,7 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    /// The file that the `polyad` command keeps beside a model until that is written.
+    /// The file that the command keeps beside a model until that is written.
     pub fn path_for(model: &Path) -> PathBuf {
         let mut path = model.as_os_str().to_owned();
         path.push(".checkpoint");
@@ -43,123 +42,100 @@ impl Checkpoints {
 
 #[derive(Serialize, Deserialize)]
 struct Header {
-    options: Options,
+    options: OptionsV1,
     /// The tensor's checksum.
     data: u32,
-    /// One per run. Only the last is unfinished.
-    records: Vec<Record>,
+    /// One for each run that has begun, in its method's own form. Its arrays' names begin with its number.
+    records: Vec<Value>,
 }
 
-type Saved = (State, Record);
-
-pub(super) struct Keeper<'a> {
-    checkpoints: Option<&'a Checkpoints>,
-    job: &'a Job<'a>,
+/// The processes of a group decide together when to save and whether to resume. Only the first writes.
+pub(super) struct Checkpointer<'a> {
+    checkpoints: &'a Checkpoints,
+    job: &'a Job,
+    /// The tensor's checksum, once it has been needed.
     data: Option<u32>,
-    due: Option<Instant>,
+    last_saved: Instant,
 }
 
-impl<'a> Keeper<'a> {
-    pub fn new(checkpoints: Option<&'a Checkpoints>, job: &'a Job, device: &Device) -> Self {
+impl<'a> Checkpointer<'a> {
+    pub fn of(job: &'a Job) -> Option<Self> {
         // A state is `f32`, so the reference could not go on to the same bytes. It starts again.
-        let checkpoints = checkpoints.filter(|_| device.kind() != DeviceKind::Reference);
-        Self {
-            checkpoints,
+        if job.plan.device.is_reference() {
+            return None;
+        }
+        Some(Self {
+            checkpoints: job.plan.checkpoints.as_ref()?,
             job,
             data: None,
-            due: checkpoints.and_then(|checkpoints| Instant::now().checked_add(checkpoints.every)),
-        }
+            last_saved: Instant::now(),
+        })
     }
 
     fn data(&mut self) -> u32 {
-        *self.data.get_or_insert_with(|| self.job.problem.tensor.checksum())
+        *self.data.get_or_insert_with(|| self.job.problem.checksum())
     }
 
-    /// The finished runs and the unfinished one of the checkpoint, if there is one to go on from.
-    pub fn resume(&mut self) -> Result<(Vec<Saved>, Option<Saved>)> {
-        let found = self.checkpoints.filter(|checkpoints| checkpoints.resume && checkpoints.path.exists());
-        // Processes that share a fit all go on, or none does.
-        let is_found = self.job.problem.tensor.in_all(found.is_some().into()) > 0.0;
-        let Some(Checkpoints { path, .. }) = self.checkpoints.filter(|_| is_found) else {
-            return Ok((Vec::new(), None));
-        };
-        let mut runs = self.read(path).map_err(|error| error.in_file(path))?;
-        let unfinished = runs.pop();
-        Ok((runs, unfinished))
+    /// The runs of the checkpoint by their numbers, if there is one to go on from.
+    pub fn resume<W: Worker>(&mut self, worker: &W) -> Result<BTreeMap<usize, W::State>> {
+        let Checkpoints { path, resume, .. } = self.checkpoints;
+        let mut states = BTreeMap::new();
+        if self.job.problem.data.processes().any(*resume && path.exists()) {
+            states = self.read(worker).map_err(|error| error.in_file(path))?;
+        }
+        self.last_saved = Instant::now();
+        Ok(states)
     }
 
-    fn read(&mut self, path: &Path) -> Result<Vec<Saved>> {
-        let file = Container::open(path)?;
+    fn read<W: Worker>(&mut self, worker: &W) -> Result<BTreeMap<usize, W::State>> {
+        let file = Container::open(&self.checkpoints.path)?;
         let header: Header = file.header(FORMAT)?;
         file.check_sum()?;
-        let refuse = |cause: String| {
-            Err(Error::options(cause)
-                .with_hint("repeat the first command with --resume, or leave out --resume to start again"))
-        };
+        let options = self.job.plan.record();
         if header.data != self.data() {
-            return refuse("the checkpoint was made from other data".into());
+            return Err(mismatch("the checkpoint was made from other data".into()));
         }
-        if header.options != *self.job.options {
-            let [then, now] = [&header.options, self.job.options].map(|options| serde_json::json!(options));
-            let changes = then.as_object().into_iter().flatten().filter(|(name, value)| now[name] != **value);
-            let changes: Vec<String> =
-                changes.map(|(name, value)| format!("{name} was {value} and is now {}", now[name])).collect();
-            return refuse(format!("the checkpoint was made with other options: {}", changes.join(", ")));
+        if header.options != options {
+            let changes = differences(&header.options, &options).join(", ");
+            return Err(mismatch(format!("the checkpoint was made with other options: {changes}")));
         }
-        let (shape, setup) = (self.job.problem.shape(), &self.job.setup);
-        let read_run = |(run, record): (usize, Record)| {
-            let matrices = |name: &str, rows: &mut dyn Iterator<Item = usize>| -> Result<Vec<Array2<f32>>> {
-                let names = (0..).map(|at| format!("{run}.{name}.{at}"));
-                let present = names.zip(rows).filter(|(key, _)| name == "factor" || file.has(key));
-                present.map(|(key, rows)| file.matrix(&key, (rows, setup.rank))).collect()
-            };
-            let state = State {
-                factors: matrices("factor", &mut shape.iter().copied())?,
-                weights: file.array(&format!("{run}.weights"), &[setup.rank])?.to_vec(),
-                scales: file.matrix(&format!("{run}.scales"), (shape.len(), setup.rank))?,
-                grams: matrices("gram", &mut shape.iter().map(|_| setup.rank))?,
-                previous: matrices("previous", &mut setup.free.iter().map(|&mode| shape[mode]))?,
-            };
-            Ok((state, record))
-        };
-        header.records.into_iter().enumerate().map(read_run).collect()
+        if header.records.len() > self.job.plan.schedule.run_count() {
+            return Err(damaged("it has more runs than the fit"));
+        }
+        let read = |(number, record)| Ok((number, worker.read(&file, &format!("{number}."), record)?));
+        header.records.into_iter().enumerate().map(read).collect()
     }
 
-    pub fn save_if_due(&mut self, finished: &[Saved], run: &mut Run, is_last_chance: bool) -> Result<()> {
-        let is_due = self.checkpoints.is_some()
-            && (is_last_chance || self.due.is_some_and(|due| Instant::now() >= due));
-        if self.job.problem.tensor.in_all(is_due.into()) == 0.0 {
-            return Ok(());
-        }
-        run.read_measures(run.record.iterations)?;
-        let current = (run.backend.state(true)?, run.record.clone());
-        let Some(checkpoints) = self.checkpoints else { return Ok(()) };
+    pub fn is_due(&self) -> bool {
+        self.job.problem.data.processes().any(self.last_saved.elapsed() >= self.checkpoints.every)
+    }
+
+    /// `states` are those of the first runs, in order.
+    pub fn save<'s, W: Worker<State: 's>>(
+        &mut self,
+        states: impl Iterator<Item = &'s W::State>,
+    ) -> Result<()> {
         if self.job.problem.is_first() {
-            self.write(&checkpoints.path, finished, current)?;
+            let (mut contents, mut records) = (Contents::default(), Vec::new());
+            for (number, state) in states.enumerate() {
+                records.push(W::write(state, &format!("{number}."), &mut contents)?);
+            }
+            let header = Header { options: self.job.plan.record(), data: self.data(), records };
+            contents.write(&self.checkpoints.path, FORMAT, &header)?;
         }
-        self.due = Instant::now().checked_add(checkpoints.every);
+        self.last_saved = Instant::now();
         Ok(())
     }
+}
 
-    fn write(&mut self, path: &Path, finished: &[Saved], current: Saved) -> Result<()> {
-        let (mut contents, mut records) = (Contents::default(), Vec::new());
-        for (run, (state, record)) in finished.iter().chain([&current]).enumerate() {
-            contents.add(format!("{run}.weights"), &state.weights);
-            contents.add_matrix(format!("{run}.scales"), &state.scales);
-            for (name, matrices) in
-                [("factor", &state.factors), ("gram", &state.grams), ("previous", &state.previous)]
-            {
-                matrices
-                    .iter()
-                    .enumerate()
-                    .for_each(|(at, matrix)| contents.add_matrix(format!("{run}.{name}.{at}"), matrix));
-            }
-            records.push(record.clone());
-        }
-        contents.write(
-            path,
-            FORMAT,
-            &Header { options: self.job.options.clone(), data: self.data(), records },
-        )
-    }
+fn mismatch(cause: String) -> Error {
+    Error::options(cause)
+        .with_hint(message!["repeat the first fit with ", Setting::Resume])
+        .with_hint(Hint::LeaveOut(Setting::Resume).when("to start again"))
+}
+
+fn differences(then: &OptionsV1, now: &OptionsV1) -> Vec<String> {
+    let [then, now] = [then, now].map(|options| serde_json::json!(options));
+    let changed = then.as_object().into_iter().flatten().filter(|(name, value)| now[name] != **value);
+    changed.map(|(name, value)| format!("{name} was {value} and is now {}", now[name])).collect()
 }

@@ -3,7 +3,8 @@
 use ndarray::{Array2, Axis};
 
 use super::fit::Fit;
-use crate::model::{Kind, Model, Norm, Stop, Training};
+use super::plan::Plan;
+use crate::model::{Model, Stop, Training};
 use crate::tensor::{Weighting, indexed_modes};
 use crate::{Error, Result};
 
@@ -12,9 +13,8 @@ impl Fit {
     /// fit's options and no weighting. It can [start](Fit::init) a fit, or [take new rows](Model::transform).
     pub fn model_of(&self, mut factors: Vec<Array2<f32>>) -> Result<Model> {
         let modes = indexed_modes(&factors.iter().map(Array2::nrows).collect::<Vec<_>>())?;
-        let options = self.clone().ranks(&[factors[0].ncols()]).weight(Weighting::None).options;
-        options.check()?;
-        let least = if options.model == Kind::Ntf { 0.0 } else { f32::MIN };
+        let options = Plan::new(&self.clone().rank(factors[0].ncols()).weight(Weighting::None))?.record();
+        let least = if options.model.is_non_negative() { 0.0 } else { f32::MIN };
         let is_sound = |factor: &Array2<f32>| {
             factor.nrows() > 0
                 && factor.ncols() == options.rank
@@ -29,12 +29,10 @@ impl Fit {
         for (factor, mut scales) in factors.iter_mut().zip(scales.rows_mut()) {
             *factor = factor.as_standard_layout().into_owned();
             totals.push(factor.map_axis(Axis(1), |row| f64::from(row.sum())).to_vec());
-            scales
-                .iter_mut()
-                .zip(Norm::of(options.model).normalize(factor))
-                .for_each(|(scale, norm)| *scale = norm as f32);
+            for (scale, norm) in scales.iter_mut().zip(options.model.norm().normalize(factor)) {
+                *scale = norm as f32;
+            }
         }
-        let (history, restarts, stability) = Default::default();
         let training = Training {
             options,
             nonzeros: 0,
@@ -42,9 +40,9 @@ impl Fit {
             stop: Stop::IterationLimit,
             loss: 0.0,
             gain: 0.0,
-            history,
-            restarts,
-            stability,
+            history: Vec::new(),
+            restarts: Vec::new(),
+            stability: Vec::new(),
         };
         Model::of_parts(modes, factors, scales.product_axis(Axis(0)).to_vec(), totals, training)
             .map(|model| model.with_scales(scales))
@@ -52,7 +50,7 @@ impl Fit {
 }
 
 impl Model {
-    /// Factors whose columns' outer products sum to the model, with no weights. Each weight is shared
+    /// Factors whose columns' outer products sum to the model, with no weights. Each weight is divided
     /// among the modes as the penalties had it, or else equally. `None` for a Tucker model.
     pub fn scaled_factors(&self) -> Option<Vec<Array2<f32>>> {
         let equal = ndarray::aview1(self.weights()).powf(1.0 / self.order() as f32);

@@ -1,142 +1,139 @@
-//! A fit that has met its tensor: its backend, its starts, and the model that its runs come to.
+//! A plan that has met its tensor.
 
-use super::run::{End, Record, Run, Yardstick};
-use super::start;
-use crate::Result;
-use crate::backend::{Backend, Demand, Device, Projector, Setup, State, Task};
-use crate::limits::ensure_memory;
-use crate::model::{Model, Options, Restart, Solver, Stop, Training};
-use crate::tensor::{INDICES_AS_LABELS, Problem};
+use super::plan::Plan;
+use super::schedule::Runs;
+use crate::backend::{Demand, Device, Projector, Setup, Task};
+use crate::limits::{MAX_VALUE, ensure_memory};
+use crate::loss::LossScaling;
+use crate::tensor::{Partition, Problem, Weigher, indices_as_labels};
+use crate::{Cause, Error, ErrorKind, Hint, Kind, Operation, Result, Setting, Stop, Training, message};
 
-pub(super) struct Job<'a> {
-    pub options: &'a Options,
-    pub problem: &'a Problem<'a>,
-    pub setup: Setup,
-    pub device: Device,
-    pub yardstick: Yardstick,
-    init: Option<&'a Model>,
+pub(crate) struct Job {
+    pub plan: Plan,
+    pub problem: Problem,
+    pub scaling: LossScaling,
+    /// How the values were weighted.
+    pub weigher: Weigher,
 }
 
-impl<'a> Job<'a> {
-    pub fn new(
-        options: &'a Options,
-        problem: &'a Problem,
-        device: Device,
-        init: Option<&'a Model>,
-    ) -> Result<Self> {
-        let setup = options.setup(&problem.shape(), problem.scale);
-        let job = Self { options, problem, setup, device, yardstick: Yardstick::new(options, problem), init };
-        job.ensure_memory(&job.device).map(|()| job)
+impl Job {
+    /// Cuts the tensor, brings it into the terms of the initial model, and weights it.
+    pub fn new(plan: Plan, data: Partition) -> Result<Self> {
+        let mut data = data.cut(&plan.cuts)?;
+        if let Some(init) = &plan.init {
+            data = init.align(data, &plan.fixed)?.complete()?;
+        }
+        let weigher = Weigher::new(plan.weight, &data)?;
+        data = weigher.apply(&data)?;
+        Self::of_weighted(plan, data, weigher)
     }
 
-    /// The host's memory that the job needs, with a backend that takes this much of it for each row.
-    fn host_bytes(&self, backend_bytes_per_row: u64) -> u64 {
-        let (options, problem, tensor) = (self.options, self.problem, self.problem.tensor);
-        let rows = |shape: Vec<usize>| shape.iter().sum::<usize>() as u64;
-        let (held, used, all) = (rows(problem.held_rows()), rows(problem.shape()), rows(tensor.shape()));
-        let models = (options.runs() as u64)
-            .saturating_mul(if options.ensemble > 1 { 8 } else { 4 } * options.rank as u64);
-        let basis = match self.setup.task {
-            Task::Svd { mode, columns } if backend_bytes_per_row > 0 => {
-                4 * problem.modes[mode].len() * columns
-            }
-            _ => 0,
+    pub fn of_weighted(mut plan: Plan, data: Partition, weigher: Weigher) -> Result<Self> {
+        check_data(plan.kind, plan.rank, &data)?;
+        plan.checked.method_mut().settle(plan.rank, &data)?;
+        // Only an ensemble's loss is measured on the entries again.
+        let keeps_entries = matches!(plan.schedule.runs, Runs::MeanOf(_));
+        let problem = Problem::new(data, &plan.fixed).distributed(plan.rank, keeps_entries)?;
+        Ok(Self { scaling: LossScaling::new(plan.loss, &problem), plan, problem, weigher })
+    }
+
+    /// The host's memory that the job needs, while its workers take `working` bytes and this many layouts.
+    fn host_bytes(&self, working: u64, layouts: usize) -> u64 {
+        let (plan, problem) = (&self.plan, &self.problem);
+        let [used, all] =
+            [problem.shape(), problem.data.shape()].map(|shape| shape.iter().sum::<usize>() as u64);
+        let bytes_per_cell = match plan.schedule.runs {
+            Runs::BestOf(_) => 4,
+            Runs::MeanOf(_) => 8,
         };
-        let running = used.saturating_mul(models).saturating_add(held * backend_bytes_per_row + basis as u64);
-        // The backend is gone by the time that the models get their empty rows back.
+        let models = (plan.schedule.run_count() as u64).saturating_mul(bytes_per_cell * plan.rank as u64);
+        let running = used.saturating_mul(models).saturating_add(working);
+        // The workers are gone by the time that the models get their empty rows back.
         let factors = running.max(all.saturating_mul(models));
-        factors.saturating_add(16 * all + tensor.bytes_in_memory(self.setup.free.len()))
+        factors.saturating_add(16 * all + problem.bytes_in_memory(layouts))
     }
 
-    fn ensure_memory(&self, device: &Device) -> Result<()> {
-        let (tensor, rank) = (self.problem.tensor, self.options.rank);
-        let [used, all] = [self.problem.shape(), tensor.shape()].map(|shape| shape.iter().sum::<usize>());
+    /// Refuses the job if the machine has no room for it.
+    pub fn ensure_memory(&self, working: u64, layouts: usize) -> Result<()> {
+        let (data, rank) = (&self.problem.data, self.plan.rank);
+        let [used, all] = [self.problem.shape(), data.shape()].map(|shape| shape.iter().sum::<usize>());
         let job =
-            || format!("a model of rank {rank} with {all} rows, fitted to {} entries,", tensor.nonzeros());
-        ensure_memory(self.host_bytes(device.host_bytes_per_row(&self.setup)), job).map_err(|error| {
-            error.with_hint(if all > 2 * used {
-                INDICES_AS_LABELS
-            } else {
-                "lower --rank, or `polyad convert` the input to a .polyad file, which stays on disk"
-            })
+            || format!("a model of rank {rank} with {all} rows, fitted to {} entries,", data.nonzeros());
+        ensure_memory(self.host_bytes(working, layouts), job).map_err(|error| {
+            if all > 2 * used {
+                return error.with_hint(indices_as_labels());
+            }
+            let prepare =
+                message!["have ", Operation::Write, " make a .polyad file of the input, which stays on disk"];
+            error.with_hint(Hint::Lower(Setting::Rank)).with_hint(prepare)
         })
+    }
+
+    /// What a backend on this device keeps in the host's memory.
+    fn backend_bytes(&self, device: &Device, setup: &Setup) -> u64 {
+        let per_row = device.host_bytes_per_row(setup);
+        let basis = match setup.task {
+            Task::Svd { mode, columns } if per_row > 0 => 4 * self.problem.modes[mode].len() * columns,
+            Task::Svd { .. } | Task::Updates | Task::Tucker { .. } => 0,
+        };
+        self.problem.held_rows().iter().sum::<usize>() as u64 * per_row + basis as u64
     }
 
     /// Lays the tensor out, and says on which device.
-    pub fn backend(&self) -> Result<(Box<dyn Projector + 'a>, Device)> {
-        let (problem, tensor) = (self.problem, self.problem.tensor);
-        let (entries, rows) = (tensor.all_nonzeros() as f64, problem.shape().iter().sum::<usize>() as f64);
-        let run = Demand::work(&self.setup, problem.order(), entries, rows, self.options.iterations);
-        let processes = tensor.group().map_or(1, |group| group.size());
-        let work = run * self.options.runs() as f64 / processes as f64;
-        self.device.place(Demand { work, host_bytes: self.host_bytes(0) }, tensor.group(), |device| {
-            self.ensure_memory(device)?;
-            device.backend(problem, &self.setup)
-        })
-    }
-
-    pub fn start(&self, restart: usize) -> State {
-        match self.init {
-            Some(model) => start::from_model(self.problem, &self.setup, model, self.options.seed, None),
-            None => start::random(self.problem, &self.setup, self.options.seed.wrapping_add(restart as u64)),
-        }
-    }
-
-    /// Takes the state, so that its memory is free during the run.
-    pub fn run<'b>(&'b self, backend: &'b mut dyn Backend, state: State, record: Record) -> Result<Run<'b>> {
-        Run::new(backend, &self.setup, self.options, self.yardstick, &state, record)
+    pub fn backend(&self, setup: &Setup) -> Result<(Box<dyn Projector + '_>, Device)> {
+        let (problem, schedule, layouts) = (&self.problem, &self.plan.schedule, setup.free.len());
+        // A job that no device could take is refused before one is opened.
+        self.ensure_memory(0, layouts)?;
+        let (entries, rows) = (problem.data.nonzeros() as f64, problem.shape().iter().sum::<usize>() as f64);
+        let processes = problem.data.processes();
+        let run = Demand::work(setup, problem.order(), entries, rows, schedule.iterations);
+        let work = run * schedule.run_count() as f64 / processes.count() as f64;
+        self.plan.device.place(
+            Demand { work, host_bytes: self.host_bytes(0, layouts) },
+            processes,
+            |device| {
+                self.ensure_memory(self.backend_bytes(device, setup), layouts)?;
+                device.backend(problem, setup)
+            },
+        )
     }
 
     /// From losses as a backend measures them.
     pub fn training(&self, stop: Stop, loss: f64, losses: &[f64]) -> Training {
         Training {
-            options: self.options.clone(),
-            nonzeros: self.problem.tensor.all_nonzeros(),
-            total: self.problem.tensor.summary().total,
+            options: self.plan.record(),
+            nonzeros: self.problem.data.nonzeros(),
+            total: self.problem.data.summary().total,
             stop,
-            loss: self.yardstick.loss(loss),
-            gain: self.yardstick.gain(loss),
-            history: losses.iter().map(|&loss| self.yardstick.loss(loss)).collect(),
+            loss: self.scaling.loss(loss),
+            gain: self.scaling.gain(loss),
+            history: losses.iter().map(|&loss| self.scaling.loss(loss)).collect(),
             restarts: Vec::new(),
             stability: Vec::new(),
         }
     }
+}
 
-    /// A finished run's model, with its objective.
-    pub fn model(&self, (state, record): (State, Record)) -> Result<(Model, f64)> {
-        let End { stop, loss, objective } = record.end.unwrap_or(End {
-            stop: Stop::IterationLimit,
-            loss: f64::NAN,
-            objective: f64::INFINITY,
-        });
-        let (training, scales) =
-            (self.training(stop, loss, &record.losses), self.setup.has_penalties().then_some(state.scales));
-        Ok((Model::from_solution(self.problem, state.factors, &state.weights, scales, training)?, objective))
+/// What every method asks of its data.
+pub(super) fn check_data(kind: Kind, rank: usize, data: &Partition) -> Result<()> {
+    // First, since even a pass over the rows takes seconds if there are a billion.
+    let rows: usize = data.shape().iter().sum();
+    let job = || format!("a model of rank {rank} with {rows} rows");
+    ensure_memory(rows as u64 * (32 + 4 * rank as u64), job).map_err(|error| {
+        let has_gaps = rows as u64 > data.order() as u64 * data.nonzeros();
+        error.with_hint(if has_gaps { indices_as_labels() } else { Hint::Lower(Setting::Rank) })
+    })?;
+    if kind.is_non_negative()
+        && let Some((value, place)) = data.negative_value()
+    {
+        let signed = Hint::pass(Setting::Model.to(Kind::Parafac)).when("to factorize signed data");
+        return Err(Error::new(ErrorKind::Data, Cause::NegativeValue(value)).at(place).with_hint(signed));
     }
-
-    /// The mean of an ensemble's runs, or else the best.
-    pub fn final_model(&self, mut runs: Vec<(Model, f64)>) -> Result<Model> {
-        if self.options.ensemble == 1 && self.options.solver != Solver::Gibbs {
-            return self.best_model(runs);
-        }
-        let first = runs.remove(0).0;
-        Ok(first.mean_with(runs.into_iter().map(|run| run.0).collect()).measured_on(self.problem.tensor))
+    let (largest, least) = (data.summary().largest.max(-data.summary().smallest), 1.0 / MAX_VALUE);
+    if !(least..=MAX_VALUE).contains(&largest) {
+        let cause =
+            format!("the largest value is {largest:e}, but it must be from {least:.0e} to {MAX_VALUE:e}");
+        return Err(Error::too_large(cause).with_hint("change the unit of the values"));
     }
-
-    /// The model with the lowest objective, and how well the others agree with it.
-    fn best_model(&self, runs: Vec<(Model, f64)>) -> Result<Model> {
-        let best = (0..runs.len()).min_by(|&a, &b| runs[a].1.total_cmp(&runs[b].1)).unwrap_or(0);
-        let mut models: Vec<Model> = runs.into_iter().map(|(model, _)| model).collect();
-        let (mut restarts, mut stability) = (Vec::new(), Vec::new());
-        for (run, model) in models.iter().enumerate().filter(|_| models.len() > 1) {
-            let comparison = models[best].compare(model)?;
-            let seed = self.options.seed.wrapping_add(run as u64);
-            restarts.push(Restart { seed, loss: model.training().loss, score: comparison.score });
-            stability.resize(model.rank(), 0.0);
-            for pair in comparison.pairs.iter().filter(|_| run != best) {
-                stability[pair.first] += pair.congruence / (models.len() - 1) as f64;
-            }
-        }
-        Ok(models.swap_remove(best).with_restarts(restarts, stability))
-    }
+    Ok(())
 }

@@ -1,33 +1,32 @@
-//! The solvers, each written once against [`Backend`](crate::backend::Backend).
+//! From options to a model.
+//!
+//! A [`Fit`] collects a `Request`. Checking that gives a `Plan`, which holds one `Method`. A plan that
+//! has met its tensor is a `Job`. The method lays the job out on `Worker`s, and the `Driver` takes their
+//! runs from start to end.
 
-mod bench;
+pub(crate) mod alternating;
 mod checkpoint;
-mod defaults;
+mod combine;
+mod driver;
 mod fit;
 mod fold_in;
 mod gibbs;
 mod given;
 mod interleave;
 mod job;
-mod lanczos;
-mod momentum;
-mod options;
-mod reduce;
-mod run;
-mod start;
-mod svd;
-mod tucker;
-mod tune;
-mod verify;
+mod method;
+mod plan;
+mod request;
+mod schedule;
+pub(crate) mod start;
+pub(crate) mod svd;
+pub(crate) mod tucker;
 
-pub use bench::{Timing, Timings};
 pub use checkpoint::Checkpoints;
-pub use fit::{Fit, Fitted, Progress};
+pub use driver::Progress;
+pub(crate) use driver::{Run, Worker, run_to_end};
+pub use fit::{Fit, Fitted};
 pub use fold_in::FoldedRows;
-pub use tune::{Search, Trial, Tuning};
-pub use verify::{CaseVerdict, Check, Subject, Verdict};
-
-/// Hears how a fit goes, and may end it with an error.
-trait Watch: FnMut(Progress) -> crate::Result<()> {}
-
-impl<F: FnMut(Progress) -> crate::Result<()>> Watch for F {}
+pub(crate) use job::Job;
+pub(crate) use method::Checked;
+pub(crate) use plan::Plan;

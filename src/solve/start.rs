@@ -5,17 +5,14 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
-use crate::backend::{Rule, Setup, State};
+use crate::Model;
+use crate::backend::{Setup, State};
 use crate::dense::RowMajor;
-use crate::model::{Model, Norm};
+use crate::norm::Norm;
 use crate::tensor::Problem;
 
 /// Rows drawn from one generator. Fixed, so that the thread count does not matter.
 const BLOCK_ROWS: usize = 1024;
-
-pub(super) fn norm_of(setup: &Setup) -> Norm {
-    if setup.rule == Rule::Kl { Norm::Sum } else { Norm::Length }
-}
 
 /// Uniform cells in (0, 1].
 fn random_factor(rows: usize, rank: usize, seed: u64, mode: usize) -> Array2<f32> {
@@ -29,24 +26,23 @@ fn random_factor(rows: usize, rank: usize, seed: u64, mode: usize) -> Array2<f32
     factor
 }
 
-/// A model whose total is the data's, shared equally among its components.
-pub(super) fn random(problem: &Problem, setup: &Setup, seed: u64) -> State {
+/// A model whose total is the data's, divided equally among its components.
+pub(crate) fn random(problem: &Problem, setup: &Setup, seed: u64) -> State {
     let mut weights = vec![problem.total().abs().max(1.0) / setup.rank as f64; setup.rank];
     let factor = |(mode, rows)| {
         let mut factor = random_factor(rows, setup.rank, seed, mode);
-        let (sums, norms) = (Norm::Sum.of_columns(&factor), norm_of(setup).normalize(&mut factor));
-        weights
-            .iter_mut()
-            .zip(norms.iter().zip(sums))
-            .for_each(|(weight, (norm, sum))| *weight *= norm / sum);
+        let (sums, norms) = (Norm::Sum.of_columns(&factor), setup.norm().normalize(&mut factor));
+        for (weight, (norm, sum)) in weights.iter_mut().zip(norms.iter().zip(sums)) {
+            *weight *= norm / sum;
+        }
         factor
     };
     let factors = problem.shape().into_iter().enumerate().map(factor).collect();
     balanced(factors, weights.into_iter().map(|weight| weight as f32).collect())
 }
 
-/// A state whose modes share each weight equally.
-pub(super) fn balanced(factors: Vec<Array2<f32>>, weights: Vec<f32>) -> State {
+/// A state with each weight divided equally among the modes.
+pub(crate) fn balanced(factors: Vec<Array2<f32>>, weights: Vec<f32>) -> State {
     let order = factors.len();
     let scales = Array2::from_shape_fn((order, weights.len()), |(_, r)| weights[r].powf(1.0 / order as f32));
     State { factors, weights, scales, grams: Vec::new(), previous: Vec::new() }
@@ -54,7 +50,7 @@ pub(super) fn balanced(factors: Vec<Array2<f32>>, weights: Vec<f32>) -> State {
 
 /// A given model, matched to the tensor by its labels. Labels that it lacks, and all of the mode
 /// `afresh`, start at random, as large as its average row.
-pub(super) fn from_model(
+pub(crate) fn from_model(
     problem: &Problem,
     setup: &Setup,
     model: &Model,
@@ -68,25 +64,30 @@ pub(super) fn from_model(
     let mut factors = Vec::new();
     for mode in 0..order {
         let (given, rows) = (model.factor(mode), &problem.modes[mode].indices);
-        let (ours, theirs) = (&problem.tensor.modes()[mode], &model.modes()[mode]);
+        let (ours, theirs) = (&problem.data.modes()[mode], &model.modes()[mode]);
         let mut factor = random_factor(rows.len(), setup.rank, seed, mode) * (2.0 / given.nrows() as f32);
-        for (mut row, &index) in factor.rows_mut().into_iter().zip(rows).filter(|_| afresh != Some(mode)) {
-            let known =
-                if ours == theirs { Some(index as usize) } else { theirs.find(&ours.label(index as usize)) };
-            known.into_iter().for_each(|known| row.assign(&given.row(known)));
+        if afresh != Some(mode) {
+            let has_same_rows = ours == theirs;
+            for (mut row, &index) in factor.rows_mut().into_iter().zip(rows) {
+                let index = index as usize;
+                if let Some(known) = if has_same_rows { Some(index) } else { theirs.find(&ours.label(index)) }
+                {
+                    row.assign(&given.row(known));
+                }
+            }
         }
-        if setup.rule != Rule::LeastSquares {
+        if setup.is_non_negative() {
             factor.mapv_inplace(f32::abs);
         }
-        let norms = norm_of(setup).normalize(&mut factor);
+        let norms = setup.norm().normalize(&mut factor);
         factor.mapv_inplace(|cell| cell.max(setup.floor()));
-        weights.iter_mut().zip(&norms).for_each(|(weight, norm)| *weight *= norm);
+        for (weight, norm) in weights.iter_mut().zip(&norms) {
+            *weight *= norm;
+        }
         if let Some(scales) = &mut scales {
-            scales
-                .row_mut(mode)
-                .iter_mut()
-                .zip(&norms)
-                .for_each(|(scale, norm)| *scale *= (norm * per_factor) as f32);
+            for (scale, norm) in scales.row_mut(mode).iter_mut().zip(&norms) {
+                *scale *= (norm * per_factor) as f32;
+            }
         }
         factors.push(factor);
     }

@@ -1,16 +1,16 @@
 //! Collects entries as they come. Each thread fills its own collector.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::interner::Interner;
 use super::labels::composed;
-use super::{Labels, Mode, Tensor};
+use super::{Labels, Mode, Partition, Tensor};
+use crate::group::Processes;
 use crate::limits::{MAX_MODE_LEN, MAX_ORDER};
 use crate::pages::{Pages, Space};
-use crate::{Error, Group, Result};
+use crate::{Error, Result};
 
 const FIRST_BATCH: usize = 1 << 12;
 const LARGEST_BATCH: usize = 1 << 20;
@@ -102,7 +102,16 @@ impl Builder {
     }
 
     /// Joins what the threads collected into one tensor.
-    pub fn finish(builders: Vec<Self>, names: Vec<String>, group: Option<&Arc<dyn Group>>) -> Result<Tensor> {
+    pub fn finish(builders: Vec<Self>, names: Vec<String>) -> Result<Tensor> {
+        Self::finish_partition(builders, names, &Processes::alone())?.into_whole()
+    }
+
+    /// The same, where each process has collected some of the entries.
+    pub fn finish_partition(
+        builders: Vec<Self>,
+        names: Vec<String>,
+        processes: &Processes,
+    ) -> Result<Partition> {
         let (mut labels, mut rows): (Vec<Labels>, Vec<Vec<u32>>) = (0..names.len())
             .into_par_iter()
             .map(|mode| {
@@ -110,10 +119,14 @@ impl Builder {
                 Labels::sorting(&seen.map(composed).collect::<Vec<Cow<str>>>())
             })
             .unzip();
-        for (group, (labels, rows)) in group.into_iter().cycle().zip(labels.iter_mut().zip(&mut rows)) {
-            let (united, new_rows) = labels.united(&**group);
-            rows.iter_mut().for_each(|row| *row = new_rows[*row as usize]);
-            *labels = united;
+        if let Some(group) = processes.group() {
+            for (labels, rows) in labels.iter_mut().zip(&mut rows) {
+                let (united, new_rows) = labels.united(group);
+                for row in rows {
+                    *row = new_rows[*row as usize];
+                }
+                *labels = united;
+            }
         }
         let mut rows: Vec<&[u32]> = rows.iter().map(Vec::as_slice).collect();
         let mut collected = Vec::new();
@@ -126,6 +139,6 @@ impl Builder {
             collected.push(batches);
         }
         let modes = names.into_iter().zip(labels).map(|(name, labels)| Mode::labelled(name, labels));
-        Tensor::assemble_among(modes.collect(), collected, group)
+        Partition::assemble(modes.collect(), collected, processes)
     }
 }

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Mode, Tensor};
+use super::{Entry, Labels, Mode, Partition, Tensor};
 use crate::pages::{Pages, parts_mut};
 use crate::{Error, Hint, Result, Setting};
 
@@ -50,7 +50,9 @@ pub(crate) fn most_frequent(totals: &[f64], most: usize) -> Vec<bool> {
     if most < totals.len() {
         let mut rows: Vec<usize> = (0..totals.len()).collect();
         rows.select_nth_unstable_by(most, |&a, &b| totals[b].total_cmp(&totals[a]).then(a.cmp(&b)));
-        rows[most..].iter().for_each(|&row| is_kept[row] = false);
+        for &row in &rows[most..] {
+            is_kept[row] = false;
+        }
     }
     is_kept
 }
@@ -60,13 +62,12 @@ impl Mode {
     pub(crate) fn retaining(&self, is_kept: &[bool]) -> (Self, Vec<u32>) {
         let Some(labels) = &self.labels else { return (self.clone(), (0..self.len as u32).collect()) };
         let kept = labels.iter().zip(is_kept).filter_map(|(label, &is_kept)| is_kept.then_some(label));
-        let rows = is_kept
-            .iter()
-            .scan(0, |next, &is_kept| Some(std::mem::replace(next, *next + u32::from(is_kept))));
-        (
-            Labels::from_sorted(kept).map_or(self.clone(), |kept| Self::labelled(self.name.clone(), kept)),
-            rows.collect(),
-        )
+        let (mut rows, mut next) = (Vec::with_capacity(is_kept.len()), 0);
+        for &is_kept in is_kept {
+            rows.push(next);
+            next += u32::from(is_kept);
+        }
+        (Labels::from_sorted(kept).map_or(self.clone(), |kept| Self::labelled(self.name.clone(), kept)), rows)
     }
 }
 
@@ -81,48 +82,16 @@ impl Tensor {
     /// # Ok::<(), polyad::Error>(())
     /// ```
     pub fn cut(&self, cuts: &Cuts) -> Result<Self> {
-        let most = cuts.most_labels(self.order())?;
-        if cuts.min_count == 0.0 && self.modes.iter().zip(&most).all(|(mode, &most)| mode.len <= most) {
-            return Ok(self.clone());
-        }
-        let is_kept =
-            self.by_mode(self.order(), |mode| most_frequent(&self.row_sums(mode, f64::abs), most[mode]));
-        self.retaining(&is_kept, cuts.min_count)
-    }
-
-    /// Only the entries of at least this size whose rows are all marked.
-    pub(crate) fn retaining(&self, is_kept: &[Vec<bool>], least: f64) -> Result<Self> {
-        let indices: Vec<&[u32]> = self.indices.iter().map(|rows| &**rows).collect();
-        let stays = |entry: usize, value: f64| {
-            value.abs() >= least
-                && indices.iter().zip(is_kept).all(|(rows, is_kept)| is_kept[rows[entry] as usize])
-        };
-        let cut = self.mapped(|entry, value| if stays(entry, value) { value } else { 0.0 })?;
-        cut.ok_or_else(Cuts::nothing_left)?.without_empty_labels()
-    }
-
-    /// Some work for each of the first modes: side by side, unless other processes must keep in step.
-    pub(super) fn by_mode<T: Send>(&self, modes: usize, work: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
-        if self.group.is_some() {
-            (0..modes).map(work).collect()
-        } else {
-            (0..modes).into_par_iter().map(work).collect()
-        }
-    }
-
-    /// Σ term(value) over each row's entries.
-    pub(crate) fn row_sums(&self, mode: usize, term: impl Fn(f64) -> f64) -> Vec<f64> {
-        let mut sums = vec![0.0; self.modes[mode].len];
-        self.indices(mode)
-            .iter()
-            .zip(self.values())
-            .for_each(|(&row, &value)| sums[row as usize] += term(value));
-        self.group.iter().for_each(|group| group.sum(&mut sums));
-        sums
+        Partition::from(self).cut(cuts)?.into_whole()
     }
 
     /// The same modes with `value(entry, old value)` as values, or `None` if all are zero.
     pub(crate) fn mapped(&self, value: impl Fn(usize, f64) -> f64 + Sync) -> Result<Option<Self>> {
+        Ok(Some(self.with_values(value)?).filter(|tensor| tensor.nonzeros() > 0))
+    }
+
+    /// As [`Tensor::mapped`], but it may have no entries.
+    pub(super) fn with_values(&self, value: impl Fn(usize, f64) -> f64 + Sync) -> Result<Self> {
         let mut values = Pages::zeroed(self.nonzeros())?;
         let cells = values.par_iter_mut().zip(self.values()).enumerate().with_min_len(CHUNK);
         cells.for_each(|(entry, (new, &old))| *new = value(entry, old));
@@ -131,35 +100,51 @@ impl Tensor {
             .map(|chunk| chunk.iter().filter(|&&value| value != 0.0).count())
             .collect();
         let has_negative = self.first_negative.is_some() && values.iter().any(|&value| value < 0.0);
-        let (indices, values) = match counts.iter().sum::<usize>() {
-            len if self.in_all(len as f64) == 0.0 => return Ok(None),
-            len if len == values.len() => (self.indices.clone(), values.freeze()?),
-            _ => {
-                let indices = self.indices.iter().map(|rows| where_nonzero(rows, &values, &counts)?.freeze());
-                (indices.collect::<Result<_>>()?, where_nonzero(&values, &values, &counts)?.freeze()?)
-            }
+        let first_negative = if has_negative { self.first_negative.clone() } else { None };
+        let (indices, values) = if counts.iter().sum::<usize>() == values.len() {
+            (self.indices.clone(), values.freeze()?)
+        } else {
+            let indices = self.indices.iter().map(|rows| where_nonzero(rows, &values, &counts)?.freeze());
+            (indices.collect::<Result<_>>()?, where_nonzero(&values, &values, &counts)?.freeze()?)
         };
-        let first_negative = self.first_negative.clone().filter(|_| has_negative);
-        Ok(Some(
-            Self::sorted(self.modes.clone(), indices, values)
-                .among(self.group())
-                .with_first_negative(first_negative),
-        ))
+        Ok(Self { first_negative, ..Self::sorted(self.modes.clone(), indices, values) })
+    }
+}
+
+impl Partition {
+    pub(crate) fn cut(self, cuts: &Cuts) -> Result<Self> {
+        let most = cuts.most_labels(self.order())?;
+        if cuts.min_count == 0.0 && self.modes().iter().zip(&most).all(|(mode, &most)| mode.len <= most) {
+            return Ok(self);
+        }
+        let is_kept =
+            self.by_mode(self.order(), |mode| most_frequent(&self.row_sums(mode, f64::abs), most[mode]));
+        self.retaining(&is_kept, cuts.min_count)
     }
 
-    fn without_empty_labels(mut self) -> Result<Self> {
-        for mode in 0..self.order() {
-            let is_used: Vec<bool> =
-                self.row_sums(mode, |_| 1.0).iter().map(|&entries| entries > 0.0).collect();
-            let (shorter, rows) = self.modes[mode].retaining(&is_used);
-            let mut indices = Pages::zeroed(self.nonzeros())?;
-            let cells = indices.par_iter_mut().zip(self.indices(mode)).with_min_len(CHUNK);
+    /// Only the entries of at least this size whose rows are all marked.
+    pub(crate) fn retaining(&self, is_kept: &[Vec<bool>], least: f64) -> Result<Self> {
+        let stays = |entry: Entry| {
+            entry.value.abs() >= least
+                && is_kept.iter().enumerate().all(|(mode, is_kept)| is_kept[entry.row(mode)])
+        };
+        let cut = self.mapped(|entry| if stays(entry) { entry.value } else { 0.0 })?;
+        cut.ok_or_else(Cuts::nothing_left)?.without_empty_labels()
+    }
+
+    fn without_empty_labels(self) -> Result<Self> {
+        let is_used =
+            |mode| self.row_sums(mode, |_| 1.0).iter().map(|&entries| entries > 0.0).collect::<Vec<_>>();
+        let is_used: Vec<Vec<bool>> = (0..self.order()).map(is_used).collect();
+        let (Tensor { mut modes, mut indices, values, first_negative, .. }, processes) = self.into_parts();
+        for ((mode, indices), is_used) in modes.iter_mut().zip(&mut indices).zip(is_used) {
+            let (shorter, rows) = mode.retaining(&is_used);
+            let mut renumbered = Pages::zeroed(values.len())?;
+            let cells = renumbered.par_iter_mut().zip(&**indices).with_min_len(CHUNK);
             cells.for_each(|(new, &old)| *new = rows[old as usize]);
-            (self.modes[mode], self.indices[mode]) = (shorter, indices.freeze()?);
+            (*mode, *indices) = (shorter, renumbered.freeze()?);
         }
-        Ok(Self::sorted(self.modes, self.indices, self.values)
-            .among(self.group.as_ref())
-            .with_first_negative(self.first_negative))
+        Ok(Self::new(Tensor { first_negative, ..Tensor::sorted(modes, indices, values) }, processes))
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct Layout {
 impl Layout {
     pub fn build(problem: &Problem, mode: usize, space: &Space) -> Result<Self> {
         let (order, rows) = (problem.order(), &problem.modes[mode]);
-        let entries = &problem.tensor.summary().marginals[mode].entries;
+        let entries = &problem.data.summary().marginals[mode].entries;
         let mut starts = space.zeroed::<u64>(rows.len() + 1)?;
         for (row, &index) in rows.indices.iter().enumerate() {
             starts[row + 1] = starts[row] + entries[index as usize].div_ceil(QUAD as u64);
@@ -85,7 +85,7 @@ const MOST_QUADS_PER_DRAFT: u64 = 1 << 22;
 
 fn fill(problem: &Problem, mode: usize, rows: Range<usize>, starts: &[u64], vectors: &mut [[u32; QUAD]]) {
     const BLOCK: usize = 1024;
-    let (tensor, order, own) = (problem.tensor, problem.order(), &problem.modes[mode]);
+    let (tensor, order, own) = (problem.data.own(), problem.order(), &problem.modes[mode]);
     let others: Vec<_> = (0..order)
         .filter(|&other| other != mode)
         .map(|other| (tensor.indices(other), &problem.modes[other]))

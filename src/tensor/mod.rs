@@ -8,10 +8,12 @@ mod interner;
 mod labels;
 mod layout;
 mod names;
+mod owners;
+mod partition;
 mod problem;
 mod reshape;
+mod route;
 mod schedule;
-mod share;
 mod sort;
 mod suggest;
 mod summary;
@@ -30,20 +32,23 @@ pub use labels::Labels;
 pub(crate) use labels::{Strings, composed};
 pub(crate) use layout::{Layout, QUAD};
 pub(crate) use names::{matching_order, places_among, position_of, slot_name};
+pub(crate) use partition::Entry;
+pub use partition::Partition;
 pub(crate) use problem::{Problem, Rows};
 pub(crate) use reshape::push_part;
+pub(crate) use route::scatter;
 pub(crate) use schedule::{Schedule, Segment};
-pub use share::Share;
-pub(crate) use share::scatter;
 pub(crate) use suggest::unknown_label;
+pub(crate) use summary::x_ln_x;
 pub use summary::{Marginal, Summary};
 pub(crate) use weight::Weigher;
 pub use weight::Weighting;
 pub use workload::Workload;
 
+use crate::group::Processes;
 use crate::limits::{MAX_MODE_LEN, ensure_order};
-use crate::pages::{Frozen, Space};
-use crate::{Error, Group, Place, Result};
+use crate::pages::{Frozen, Pages, Space};
+use crate::{Error, Hint, Place, Result, Setting, Value};
 
 /// One axis of a tensor, such as its verbs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -125,13 +130,10 @@ pub struct Tensor {
     indices: Vec<Frozen<u32>>,
     values: Frozen<f64>,
     summary: Arc<OnceLock<Summary>>,
-    /// One per mode, if the tensor came from a prepared file, or is a share that has been laid out.
+    /// One per mode, if the tensor came from a prepared file.
     layouts: Vec<Layout>,
     /// The first negative value of the input, for the error of a non-negative model.
     first_negative: Option<(f64, Place)>,
-    /// The processes that hold the other entries, if this is a share. Its summary is the whole's.
-    group: Option<Arc<dyn Group>>,
-    owners: Option<Arc<share::Owners>>,
 }
 
 impl Tensor {
@@ -179,44 +181,23 @@ impl Tensor {
             }
             builder.push(labels.iter().map(AsRef::as_ref), value)?;
         }
-        Builder::finish(vec![builder], names.iter().map(|&name| name.to_owned()).collect(), None)
+        Builder::finish(vec![builder], names.iter().map(|&name| name.to_owned()).collect())
     }
 
     /// Sorts and sums entries whose indices lie within `modes`.
     pub(crate) fn assemble(modes: Vec<Mode>, batches: Vec<Batches>) -> Result<Self> {
-        Self::assemble_among(modes, batches, None)
+        Partition::assemble(modes, batches, &Processes::alone())?.into_whole()
     }
 
-    /// The same for entries that each process of a group has some of.
-    pub(crate) fn assemble_among(
-        modes: Vec<Mode>,
-        mut batches: Vec<Batches>,
-        group: Option<&Arc<dyn Group>>,
-    ) -> Result<Self> {
-        if let Some(group) = group {
-            batches = vec![share::gather_repeats(modes.len(), batches, &**group)?];
-        }
-        let shape: Vec<usize> = modes.iter().map(Mode::len).collect();
-        let (indices, values) = sort::sort_and_sum(&shape, batches)?;
-        let tensor = Self::sorted(modes, indices, values).among(group);
-        if tensor.in_all(tensor.nonzeros() as f64) == 0.0 {
-            return Err(Error::data("there are no entries, or only zeros"));
-        }
-        Ok(tensor)
+    /// Only a process's part of a tensor can be without entries.
+    fn empty(modes: Vec<Mode>) -> Result<Self> {
+        let indices = modes.iter().map(|_| Pages::zeroed(0)?.freeze()).collect::<Result<_>>()?;
+        Ok(Self::sorted(modes, indices, Pages::zeroed(0)?.freeze()?))
     }
 
     /// Takes entries that are distinct, nonzero and in order.
     pub(crate) fn sorted(modes: Vec<Mode>, indices: Vec<Frozen<u32>>, values: Frozen<f64>) -> Self {
-        Self {
-            modes,
-            indices,
-            values,
-            summary: Arc::default(),
-            layouts: Vec::new(),
-            first_negative: None,
-            group: None,
-            owners: None,
-        }
+        Self { modes, indices, values, summary: Arc::default(), layouts: Vec::new(), first_negative: None }
     }
 
     /// Takes arrays that an earlier run sorted, summed and laid out.
@@ -274,12 +255,6 @@ impl Tensor {
         if index.len() == self.order() { self.values[entries].iter().sum::<f64>() + 0.0 } else { 0.0 }
     }
 
-    /// Whether all values are whole and positive.
-    pub(crate) fn holds_counts(&self) -> bool {
-        self.in_all(self.values().iter().any(|&value| value < 0.0 || value != value as u64 as f64).into())
-            == 0.0
-    }
-
     /// Totals over the entries, worked out on first use.
     pub fn summary(&self) -> &Summary {
         // Not `get_or_init`: a thread that waits for parallel work may steal a job that calls this.
@@ -297,40 +272,36 @@ impl Tensor {
 
     /// A checksum of the modes and entries.
     pub(crate) fn checksum(&self) -> u32 {
-        if let Some(owners) = &self.owners {
-            return owners.checksum;
-        }
         let mut hasher = crc32fast::Hasher::new();
         for mode in &self.modes {
             hasher.update(&(mode.len as u64).to_le_bytes());
             let labels = mode.labels.iter().flat_map(Labels::iter);
-            labels
-                .chain([mode.name()])
-                .flat_map(|text| [text, "\0"])
-                .for_each(|text| hasher.update(text.as_bytes()));
+            for text in labels.chain([mode.name()]) {
+                hasher.update(text.as_bytes());
+                hasher.update(b"\0");
+            }
         }
-        self.indices.iter().for_each(|indices| hasher.update(bytemuck::cast_slice(indices)));
+        for indices in &self.indices {
+            hasher.update(bytemuck::cast_slice(indices));
+        }
         hasher.update(bytemuck::cast_slice(&self.values));
         hasher.finalize()
     }
 
-    pub(crate) fn with_first_negative(mut self, first: Option<(f64, Place)>) -> Self {
-        self.first_negative = first;
-        self
-    }
-
-    /// A negative value of the input if there was one, and where it stood if that is known.
-    pub(crate) fn negative_value(&self) -> Option<(f64, Option<Place>)> {
-        match &self.first_negative {
-            Some((value, place)) => Some((*value, Some(place.clone()))),
-            None => Some((self.summary().smallest, None)).filter(|(value, _)| *value < 0.0),
+    /// Σ term(value) over each row's entries.
+    pub(crate) fn row_sums(&self, mode: usize, term: impl Fn(f64) -> f64) -> Vec<f64> {
+        let mut sums = vec![0.0; self.modes[mode].len];
+        for (&row, &value) in self.indices(mode).iter().zip(self.values()) {
+            sums[row as usize] += term(value);
         }
+        sums
     }
 }
 
 /// What to do about indices that are too sparse to be rows.
-pub(crate) const INDICES_AS_LABELS: &str =
-    "if the indices are ids with gaps between them, pass --labels to read them as labels";
+pub(crate) fn indices_as_labels() -> Hint {
+    Hint::pass(Setting::Labels.to(Value::On)).when("if the indices are ids with gaps between them")
+}
 
 /// Unnamed modes of this shape, if it is within the limits.
 pub(crate) fn indexed_modes(shape: &[usize]) -> Result<Vec<Mode>> {
@@ -345,8 +316,8 @@ pub(crate) fn indexed_modes(shape: &[usize]) -> Result<Vec<Mode>> {
             "{} needs {needed} of memory before any factor, and the limit is {MAX_MODE_LEN} rows",
             job()
         );
-        return Err(Error::too_large(cause).with_hint(INDICES_AS_LABELS));
+        return Err(Error::out_of_memory(cause).with_hint(indices_as_labels()));
     }
-    crate::limits::ensure_memory(bytes, job).map_err(|error| error.with_hint(INDICES_AS_LABELS))?;
+    crate::limits::ensure_memory(bytes, job).map_err(|error| error.with_hint(indices_as_labels()))?;
     Ok(shape.iter().enumerate().map(|(mode, &len)| Mode::indexed(Mode::default_name(mode), len)).collect())
 }

@@ -10,9 +10,10 @@ use crate::{Error, Result};
 /// Adds a part to a label such as `a+b`. Escaping keeps (a+b, c) and (a, b+c) apart.
 pub(crate) fn push_part(joined: &mut String, part: &str, is_first: bool) {
     joined.push_str(if is_first { "" } else { "+" });
-    match part.bytes().any(|byte| matches!(byte, b'+' | b'\\')) {
-        true => joined.push_str(&part.replace('\\', "\\\\").replace('+', "\\+")),
-        false => joined.push_str(part),
+    if part.bytes().any(|byte| matches!(byte, b'+' | b'\\')) {
+        joined.push_str(&part.replace('\\', "\\\\").replace('+', "\\+"));
+    } else {
+        joined.push_str(part);
     }
 }
 
@@ -56,7 +57,9 @@ impl Tensor {
             group.iter().fold(1usize, |len, &mode| len.saturating_mul(self.modes[mode].len))
         };
         let mut modes = indexed_modes(&groups.iter().map(len).collect::<Vec<_>>())?;
-        modes.iter_mut().zip(names).for_each(|(mode, name)| mode.name = name);
+        for (mode, name) in modes.iter_mut().zip(names) {
+            mode.name = name;
+        }
         self.rebuilt(modes, |entry, to| {
             let linear =
                 |index, &mode: &usize| index * self.modes[mode].len as u32 + self.indices[mode][entry];
@@ -65,7 +68,7 @@ impl Tensor {
     }
 
     fn regroup_labels(&self, groups: &[Vec<usize>], names: Vec<String>) -> Result<Self> {
-        let share = |entries: std::ops::Range<usize>| {
+        let task = |entries: std::ops::Range<usize>| {
             let (mut builder, mut labels) =
                 (Builder::new(groups.len(), Space::Memory), vec![String::new(); groups.len()]);
             for entry in entries {
@@ -83,7 +86,7 @@ impl Tensor {
             }
             Ok(builder)
         };
-        Builder::finish(self.shares().into_par_iter().map(share).collect::<Result<_>>()?, names, None)
+        Builder::finish(self.ranges_by_thread().into_par_iter().map(task).collect::<Result<_>>()?, names)
     }
 
     /// The entries again, at `row(entry, new mode)` in new modes. An entry with no row is left out.
@@ -92,24 +95,32 @@ impl Tensor {
         modes: Vec<Mode>,
         row: impl Fn(usize, usize) -> Option<u32> + Sync,
     ) -> Result<Self> {
-        let order = modes.len();
-        let share = |entries: std::ops::Range<usize>| {
+        let batches = self.moved_entries(modes.len(), row)?;
+        Ok(Self { first_negative: self.first_negative.clone(), ..Self::assemble(modes, batches)? })
+    }
+
+    /// The entries of [`Tensor::rebuilt`], before they are sorted and summed.
+    pub(super) fn moved_entries(
+        &self,
+        order: usize,
+        row: impl Fn(usize, usize) -> Option<u32> + Sync,
+    ) -> Result<Vec<Batches>> {
+        let task = |entries: std::ops::Range<usize>| {
             let (mut batches, mut index) = (Batches::new(order, Space::Memory), [0; MAX_ORDER]);
-            for entry in entries {
-                if (0..order).all(|mode| row(entry, mode).map(|row| index[mode] = row).is_some()) {
-                    batches.push(&index[..order], self.values[entry])?;
+            'entries: for entry in entries {
+                for (mode, index) in index[..order].iter_mut().enumerate() {
+                    let Some(row) = row(entry, mode) else { continue 'entries };
+                    *index = row;
                 }
+                batches.push(&index[..order], self.values[entry])?;
             }
             Ok(batches)
         };
-        let batches = self.shares().into_par_iter().map(share).collect::<Result<_>>()?;
-        Ok(Self::assemble_among(modes, batches, self.group())?
-            .with_first_negative(self.first_negative.clone()))
+        self.ranges_by_thread().into_par_iter().map(task).collect()
     }
 
-    /// A range of entries for each thread.
-    fn shares(&self) -> Vec<std::ops::Range<usize>> {
+    fn ranges_by_thread(&self) -> Vec<std::ops::Range<usize>> {
         let (len, threads) = (self.nonzeros(), rayon::current_num_threads());
-        (0..threads).map(|share| len * share / threads..len * (share + 1) / threads).collect()
+        (0..threads).map(|thread| len * thread / threads..len * (thread + 1) / threads).collect()
     }
 }

@@ -62,7 +62,7 @@ impl Summary {
     }
 
     /// The summary of all processes' entries.
-    pub(super) fn among(mut self, group: &(dyn crate::Group + 'static)) -> Self {
+    pub(super) fn all_reduced(mut self, group: &(dyn crate::Group + 'static)) -> Self {
         let all = group.gather(&[self.total, self.smallest, self.largest, self.squares, self.x_ln_x]);
         let of_process = |own: &Vec<f64>| Self {
             total: own[0],
@@ -73,8 +73,8 @@ impl Summary {
             marginals: Vec::new(),
         };
         for Marginal { entries, totals } in &mut self.marginals {
-            group.sum(entries);
-            group.sum(totals);
+            group.all_reduce(entries);
+            group.all_reduce(totals);
         }
         Self {
             marginals: self.marginals,
@@ -91,14 +91,6 @@ impl Summary {
         self.x_ln_x += other.x_ln_x;
         self
     }
-
-    /// The KL loss of the best rank-1 model, which is the outer product of the marginals over
-    /// total^(order − 1).
-    pub(crate) fn rank_one_kl(&self) -> f64 {
-        let totals = self.marginals.iter().flat_map(|marginal| &marginal.totals);
-        let spread = (self.marginals.len() - 1) as f64 * x_ln_x(self.total);
-        (self.x_ln_x - totals.copied().map(x_ln_x).sum::<f64>() + spread).max(0.0)
-    }
 }
 
 impl Marginal {
@@ -114,7 +106,7 @@ impl Marginal {
 }
 
 #[inline]
-pub(super) fn x_ln_x(x: f64) -> f64 {
+pub(crate) fn x_ln_x(x: f64) -> f64 {
     // Most counts are 1, and a logarithm costs more than the rest of the summary.
     if x > 0.0 && x != 1.0 { x * x.ln() } else { 0.0 }
 }

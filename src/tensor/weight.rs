@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-use super::Tensor;
 use super::summary::x_ln_x;
-use crate::{Choice, Error, Result};
+use super::{Entry, Partition, Tensor};
+use crate::{Choice, Error, Hint, Result, Setting};
 
 /// What a count f becomes.
 #[derive(
@@ -57,7 +57,7 @@ impl Weighting {
         }
     }
 
-    fn check(self, tensor: &Tensor) -> Result<()> {
+    fn check(self, tensor: &Partition) -> Result<()> {
         let least = match self {
             Self::None | Self::Binary => return Ok(()),
             Self::Entropy | Self::Pmi => 0.0,
@@ -69,7 +69,7 @@ impl Weighting {
                 format!("there is a value of {value}, but this weighting needs counts of {least} or more");
             return Err(Error::data(cause)
                 .at(place)
-                .with_hint("if the values are weighted already, leave out --weight"));
+                .with_hint(Hint::LeaveOut(Setting::Weight).when("if the values are weighted already")));
         }
         Ok(())
     }
@@ -87,9 +87,9 @@ pub(crate) struct Weigher {
 }
 
 impl Weigher {
-    pub fn new(weighting: Weighting, tensor: &Tensor) -> Result<Self> {
+    pub fn new(weighting: Weighting, tensor: &Partition) -> Result<Self> {
         weighting.check(tensor)?;
-        let contexts = tensor.modes[1..].iter().map(|mode| (mode.len as f64).ln()).sum();
+        let contexts = tensor.modes()[1..].iter().map(|mode| (mode.len as f64).ln()).sum();
         let mut weigher = Self { weighting, rows: Vec::new(), size: contexts };
         weigher.rows =
             tensor.by_mode(Self::modes(weighting, tensor.order()), |mode| weigher.of_rows(tensor, mode));
@@ -108,45 +108,49 @@ impl Weigher {
         }
     }
 
-    fn of_rows(&self, tensor: &Tensor, mode: usize) -> Vec<f64> {
+    fn of_rows(&self, tensor: &Partition, mode: usize) -> Vec<f64> {
         let totals = tensor.row_sums(mode, |count| self.weighting.local(count));
         if matches!(self.weighting, Weighting::Pmi | Weighting::LogPmi) {
             return totals;
         }
         // H = ln Σf − Σ f·ln f / Σf. With one context there is no entropy to judge by.
-        let share = |(total, sum): (&f64, f64)| match *total > 0.0 && self.size > 0.0 {
-            true => 1.0 - (total.ln() - sum / total) / self.size,
-            false => 1.0,
+        let weight = |(&total, sum): (&f64, f64)| {
+            if total > 0.0 && self.size > 0.0 { 1.0 - (total.ln() - sum / total) / self.size } else { 1.0 }
         };
         let sums = tensor.row_sums(mode, |count| x_ln_x(self.weighting.local(count)));
-        totals.iter().zip(sums).map(share).map(beyond_rounding).collect()
+        totals.iter().zip(sums).map(weight).map(beyond_rounding).collect()
     }
 
     /// Weights a tensor that has rows of its own in `mode`, and the first tensor's in the others.
-    pub fn apply_to_new_rows(&self, tensor: &Tensor, mode: usize) -> Result<Tensor> {
+    pub fn apply_to_new_rows(&self, tensor: &Partition, mode: usize) -> Result<Partition> {
         self.weighting.check(tensor)?;
         let mut weigher = self.clone();
-        weigher.rows.get_mut(mode).into_iter().for_each(|rows| *rows = self.of_rows(tensor, mode));
+        if let Some(rows) = weigher.rows.get_mut(mode) {
+            *rows = self.of_rows(tensor, mode);
+        }
         weigher.apply(tensor)
     }
 
-    pub fn apply(&self, tensor: &Tensor) -> Result<Tensor> {
+    pub fn apply(&self, tensor: &Partition) -> Result<Partition> {
         let Self { weighting, rows, size } = self;
-        let indices: Vec<&[u32]> = (0..rows.len()).map(|mode| tensor.indices(mode)).collect();
-        let of_rows =
-            |entry: usize| rows.iter().zip(&indices).map(move |(rows, at)| rows[at[entry] as usize]);
+        let of_row = |entry: Entry, mode: usize| rows[mode][entry.row(mode)];
         let weighted = match weighting {
             Weighting::None => return Ok(tensor.clone()),
-            Weighting::Pmi | Weighting::LogPmi => tensor.mapped(|entry, count| {
-                let ratio =
-                    of_rows(entry).fold(weighting.local(count) / size, |ratio, total| ratio * (size / total));
+            Weighting::Binary | Weighting::Log => tensor.mapped(|entry| weighting.local(entry.value)),
+            Weighting::Entropy | Weighting::LogEntropy => {
+                tensor.mapped(|entry| weighting.local(entry.value) * of_row(entry, 0))
+            }
+            Weighting::Pmi | Weighting::LogPmi => tensor.mapped(|entry| {
+                let mut ratio = weighting.local(entry.value) / size;
+                for mode in 0..rows.len() {
+                    ratio *= size / of_row(entry, mode);
+                }
                 beyond_rounding(ratio.ln())
             }),
-            _ => tensor.mapped(|entry, count| weighting.local(count) * of_rows(entry).product::<f64>()),
         };
         weighted?.ok_or_else(|| {
             Error::data("every weight is 0, because no tuple is more frequent than chance would make it")
-                .with_hint("leave out --weight")
+                .with_hint(Hint::LeaveOut(Setting::Weight))
         })
     }
 }
@@ -164,6 +168,7 @@ impl Tensor {
     /// # Ok::<(), polyad::Error>(())
     /// ```
     pub fn weighted(&self, weighting: Weighting) -> Result<Self> {
-        Weigher::new(weighting, self)?.apply(self)
+        let tensor = Partition::from(self);
+        Weigher::new(weighting, &tensor)?.apply(&tensor)?.into_whole()
     }
 }

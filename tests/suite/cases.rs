@@ -241,7 +241,7 @@ fn a_very_sparse_tensor_of_order_8_does_not_underflow() {
     let tensor = polyad::Workload { shape: vec![20_000; 8], draws: 30_000, zipf: false }.generate(0).unwrap();
     for device in fast_devices() {
         for fit in [Fit::ntf(2), Fit::ntf(2).loss(Loss::Frobenius).solver(Solver::Mu)] {
-            let verdict = fit.device(device.clone()).iterations(2).verify(&tensor).unwrap();
+            let verdict = polyad::verify::fit(&fit.device(device.clone()).iterations(2), &tensor).unwrap();
             assert!(verdict.passed(), "{device}: {verdict:#?}");
         }
     }
@@ -281,7 +281,7 @@ fn the_thread_count_changes_no_byte() {
         ] {
             let fit = fit.device(device.clone()).iterations(18);
             let on = |threads| on_threads(threads, || bytes(&fit.run(&tensor).unwrap()));
-            assert!(on(1) == on(5), "{device}: {:?}", fit.options());
+            assert!(on(1) == on(5), "{device}: {fit:?}");
         }
     }
 }

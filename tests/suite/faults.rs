@@ -38,8 +38,7 @@ fn a_run_interrupted_again_and_again_ends_with_the_same_bytes() {
             };
             assert!(
                 interruptions > 1 && bytes(&model) == bytes(&fit.run(&tensor).unwrap()),
-                "{device}: {:?}",
-                fit.options()
+                "{device}: {fit:?}"
             );
 
             assert_mentions(

@@ -125,7 +125,7 @@ fn a_prepared_file_gives_the_same_model() {
     for (fit, name) in everywhere(vec![Fit::ntf(4).iterations(5)]) {
         let model = fit.run(&tensor).unwrap();
         assert!(bytes(&fit.run(&prepared).unwrap()) == bytes(&model), "{name}");
-        let fixed = fit.init(model).fixed(vec![2]);
+        let fixed = fit.init(model).fix(vec![2]);
         assert!(bytes(&fixed.run(&prepared).unwrap()) == bytes(&fixed.run(&tensor).unwrap()), "{name}");
     }
 }

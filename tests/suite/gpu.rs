@@ -16,8 +16,7 @@ fn shards_and_streaming_change_no_byte() {
             let device = gpu(GpuOptions { memory, binding, ..GpuOptions::default() }).unwrap();
             assert!(
                 bytes(&fit.clone().device(device).run(&tensor).unwrap()) == expected,
-                "{memory:?} {binding:?} {:?}",
-                fit.options()
+                "{memory:?} {binding:?} {fit:?}"
             );
         }
     }
@@ -33,8 +32,9 @@ fn factors_larger_than_a_binding_agree_with_the_reference() {
                 return;
             };
             for fit in [solvers(7), vec![Fit::ntf(7).smoothing(0.1).precision(Precision::Mixed)]].concat() {
-                let verdict = fit.clone().device(device.clone()).iterations(3).verify(&tensor).unwrap();
-                assert!(verdict.passed(), "{:?}: {verdict:#?}", fit.options());
+                let verdict =
+                    polyad::verify::fit(&fit.clone().device(device.clone()).iterations(3), &tensor).unwrap();
+                assert!(verdict.passed(), "{fit:?}: {verdict:#?}");
             }
         }
     }
@@ -47,8 +47,9 @@ fn split_factors_of_any_order_need_only_the_default_number_of_bindings() {
         let mixed = Fit::ntf(7).precision(Precision::Mixed);
         for fit in [mixed, Fit::parafac(7), Fit::tucker(&vec![2; shape.len()])] {
             let verdict =
-                fit.clone().device(device.clone()).iterations(2).verify(&zipf(shape, 1500)).unwrap();
-            assert!(verdict.passed(), "{:?}: {verdict:#?}", fit.options());
+                polyad::verify::fit(&fit.clone().device(device.clone()).iterations(2), &zipf(shape, 1500))
+                    .unwrap();
+            assert!(verdict.passed(), "{fit:?}: {verdict:#?}");
         }
     }
 }
@@ -67,18 +68,14 @@ fn an_svd_or_a_tucker_model_has_the_same_bytes_in_any_budget() {
                     .unwrap(),
             )
         };
-        assert!(
-            model(None).as_ref().map(bytes) == model(Some(least)).as_ref().map(bytes),
-            "{:?}",
-            fit.options()
-        );
+        assert!(model(None).as_ref().map(bytes) == model(Some(least)).as_ref().map(bytes), "{fit:?}");
     }
 }
 
 #[test]
 fn an_svd_whose_basis_is_larger_than_a_binding_agrees_with_the_reference() {
     let Some(device) = gpu(GpuOptions { binding: Some(32_768), ..GpuOptions::default() }) else { return };
-    let verdict = Fit::svd(5).device(device).verify(&zipf(&[700, 900], 9000)).unwrap();
+    let verdict = polyad::verify::fit(&Fit::svd(5).device(device), &zipf(&[700, 900], 9000)).unwrap();
     assert!(verdict.passed(), "{verdict:#?}");
 }
 
@@ -109,7 +106,8 @@ fn the_shape_of_the_pass_changes_only_the_rounding() {
         let device = device.clone().with_pass_shape(PassShape { lanes: Some(lanes), segment: Some(segment) });
         for fit in [Fit::ntf(40), Fit::ntf(40).loss(Loss::Frobenius).solver(Solver::Hals)] {
             let verdict =
-                fit.device(device.clone()).iterations(1).verify(&zipf(&[20, 60, 70], 3000)).unwrap();
+                polyad::verify::fit(&fit.device(device.clone()).iterations(1), &zipf(&[20, 60, 70], 3000))
+                    .unwrap();
             assert!(verdict.passed(), "{lanes} lanes, segments of {segment}: {verdict:#?}");
         }
     }

@@ -65,8 +65,9 @@ fn shared_fit(fit: &Fit, tensor: &Tensor, members: usize) -> (Vec<Model>, usize)
     let parts = (0..members).map(|_| Mutex::default()).collect();
     let post = Arc::new(Post { barrier: Barrier::new(members), parts, traded: AtomicUsize::new(0) });
     let run = |rank| {
-        let (share, _) = ReadOptions::default().read_share(&[&path], Arc::new(Member(rank, post.clone())))?;
-        fit.run_share(share, |_| ControlFlow::Continue(()))
+        let (partition, _) =
+            ReadOptions::default().read_partition(&[&path], Arc::new(Member(rank, post.clone())))?;
+        fit.run_partition(partition, |_| ControlFlow::Continue(()))
     };
     let models = std::thread::scope(|scope| {
         // A member that waits for the others must not hold up a thread of theirs.
@@ -81,8 +82,8 @@ fn assert_same_as_alone(fit: Fit, tensor: &Tensor, members: usize) {
     let fit = fit.tolerance(0.0).iterations(5);
     let (alone, (models, _)) = (fit.run(tensor).unwrap(), shared_fit(&fit, tensor, members));
     let (found, expected) = (models[0].training().gain, alone.training().gain);
-    assert_close(found, expected, 1e-4 * expected.abs(), &format!("{:?}", fit.options()));
-    assert!(models[0].compare(&alone).unwrap().score > 0.9999, "{:?}", fit.options());
+    assert_close(found, expected, 1e-4 * expected.abs(), &format!("{fit:?}"));
+    assert!(models[0].compare(&alone).unwrap().score > 0.9999, "{fit:?}");
     assert!(models.iter().all(|model| bytes(model) == bytes(&models[0])));
 }
 

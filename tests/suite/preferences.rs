@@ -261,7 +261,7 @@ fn tuning_finds_the_planted_rank() {
     let search = Search { ranks: vec![2, 4, 64], ..Search::default() };
     for fit in [Fit::ntf(1), Fit::ntf(1).loss(Loss::Frobenius)] {
         let fit = fit.restarts(3).iterations(60).device(Device::cpu());
-        let tuning = fit.tune(&sampled(5000), &search, |_| std::ops::ControlFlow::Continue(())).unwrap();
+        let tuning = search.run(&fit, &sampled(5000), |_| std::ops::ControlFlow::Continue(())).unwrap();
         assert!(
             tuning.best.score > tuning.baseline && tuning.trials[0].score < tuning.best.score,
             "{tuning:?}"

@@ -22,13 +22,14 @@ fn check(
     mixed: bool,
 ) -> Result<(), TestCaseError> {
     let fit = solvers(rank).swap_remove(variant % 6);
-    let fit = match (variant / 6, fit.options().loss) {
-        (0, _) => fit,
-        (_, polyad::Loss::Kl) => fit.smoothing(0.1).l1(0.2),
+    let fit = match variant {
+        0..6 => fit,
+        // The first two solvers are those of KL.
+        6 | 7 => fit.smoothing(0.1).l1(0.2),
         _ => fit.l2(1e-6),
     };
     let fit = fit.precision(if mixed { Precision::Mixed } else { Precision::F32 }).iterations(0);
-    let verdict = fit.device(device.clone()).verify(tensor).unwrap();
+    let verdict = polyad::verify::fit(&fit.device(device.clone()), tensor).unwrap();
     prop_assert!(
         verdict.passed(),
         "{device}: {:#?}",
@@ -73,8 +74,9 @@ fn whole_runs_agree_on_real_data() {
         fast_devices().into_iter().chain(gpu(GpuOptions { baseline: true, ..GpuOptions::default() }))
     {
         for fit in [solvers(10), vec![polyad::Fit::ntf(10).precision(Precision::Mixed)]].concat() {
-            let verdict = fit.clone().device(device.clone()).iterations(20).verify(&tensor).unwrap();
-            assert!(verdict.passed(), "{device}, {:?}: {verdict:#?}", fit.options());
+            let verdict =
+                polyad::verify::fit(&fit.clone().device(device.clone()).iterations(20), &tensor).unwrap();
+            assert!(verdict.passed(), "{device}, {fit:?}: {verdict:#?}");
         }
     }
 }

@@ -73,7 +73,8 @@ fn the_wikipedia_triples_verify() {
     for device in fast_devices() {
         for loss in [Loss::Kl, Loss::Frobenius] {
             let verdict =
-                Fit::ntf(50).loss(loss).iterations(20).device(device.clone()).verify(&tensor).unwrap();
+                polyad::verify::fit(&Fit::ntf(50).loss(loss).iterations(20).device(device.clone()), &tensor)
+                    .unwrap();
             assert!(verdict.passed(), "{device}: {verdict:#?}");
         }
     }

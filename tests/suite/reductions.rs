@@ -127,7 +127,8 @@ fn devices_agree_with_the_reference_also_when_they_stream_and_tile() {
     let cramped = GpuOptions { memory: Some(1 << 20), binding: Some(32 << 10), baseline: true };
     for device in fast_devices().into_iter().chain(gpu(cramped)) {
         for (fit, shape) in [(Fit::svd(5), &[300, 700][..]), (Fit::tucker(&[3, 2, 9]), &[40, 700, 600])] {
-            let verdict = fit.iterations(4).device(device.clone()).verify(&zipf(shape, 60_000)).unwrap();
+            let verdict =
+                polyad::verify::fit(&fit.iterations(4).device(device.clone()), &zipf(shape, 60_000)).unwrap();
             assert!(verdict.passed(), "{device}: {verdict:?}");
         }
     }

@@ -154,14 +154,14 @@ fn a_given_start_is_matched_by_labels_and_a_fixed_mode_stays() {
         let again = fit.clone().init(first.clone()).iterations(0).run(&old).unwrap();
         assert_close(again.training().loss, first.training().loss, 1e-4, &name);
 
-        let model = fit.clone().init(first.clone()).fixed(vec![1]).run(&new).unwrap();
+        let model = fit.clone().init(first.clone()).fix(vec![1]).run(&new).unwrap();
         assert!(model.modes()[1] == first.modes()[1] && model.modes()[0].label(0) == "cook", "{name}");
         assert!(
             (model.factor(1) - first.factor(1)).iter().all(|difference| difference.abs() < 1e-6),
             "{name}"
         );
         assert_mentions(
-            &message(fit.clone().init(first.clone()).fixed(vec![0]).run(&new).unwrap_err()),
+            &message(fit.clone().init(first.clone()).fix(vec![0]).run(&new).unwrap_err()),
             &["lacks", "write"],
         );
         assert_mentions(&message(fit.init(first).run(&zipf(&[3, 3], 9)).unwrap_err()), &["share no label"]);

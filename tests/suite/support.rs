@@ -46,13 +46,7 @@ pub fn solvers(rank: usize) -> Vec<Fit> {
 /// Each fit on each device, with a name for messages.
 pub fn everywhere(fits: Vec<Fit>) -> Vec<(Fit, String)> {
     let on = |device: Device| {
-        fits.iter().map(move |fit| {
-            let options = fit.options();
-            (
-                fit.clone().device(device.clone()),
-                format!("{:?} {:?} {:?} on {device}", options.model, options.loss, options.solver),
-            )
-        })
+        fits.iter().map(move |fit| (fit.clone().device(device.clone()), format!("{fit:?} on {device}")))
     };
     devices().into_iter().flat_map(on).collect()
 }

@@ -17,16 +17,17 @@ use self::dense::{DenseStep, Rows, Update};
 use self::factor::Factor;
 pub(crate) use self::isa::ln_shifted;
 use self::isa::{Isa, LINE};
-use self::sparse::{Gathered, Kl, SEGMENT_QUADS, SparsePass};
+use self::sparse::{Gathered, SEGMENT_QUADS, SparsePass, Summand};
 use super::rows::{read_rows, write_rows};
 use super::{
     Backend, DEAD, Exchange, HEAVIEST_PENALTY, Measure, Pass, Precision, Projector, Rule, Setup, State,
     headroom, power_of_two,
 };
 use crate::dense::vectorized;
+use crate::norm::Norm;
 use crate::pages::Pages;
 use crate::tensor::{Layout, Problem, Schedule};
-use crate::{Error, Result};
+use crate::{Error, Loss, Result};
 
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug)]
@@ -194,7 +195,7 @@ impl<I: Isa> Cpu<I> {
 
     /// HALS leaves a column alone while its component is zero in another mode.
     fn is_alive(&self, mode: usize, r: usize) -> bool {
-        self.setup.rule == Rule::Kl || self.others(mode).all(|other| self.grams[other][[r, r]] > 0.0)
+        !self.setup.has_grams() || self.others(mode).all(|other| self.grams[other][[r, r]] > 0.0)
     }
 
     fn unpadded(&self, rows: &[f32], times: f32) -> Array2<f32> {
@@ -205,6 +206,23 @@ impl<I: Isa> Cpu<I> {
 
     fn dense_step(&self, update: Update, momentum: f32) -> DenseStep<I> {
         DenseStep { isa: self.isa, rank: self.setup.rank, width: self.width, update, momentum }
+    }
+
+    /// ‖M‖².
+    fn squared_norm(&self, weights: &Array1<f64>) -> f64 {
+        let mut product = Array2::ones((weights.len(), weights.len()));
+        for gram in &self.grams {
+            product.zip_mut_with(gram, |product, &cell| *product *= f64::from(cell));
+        }
+        weights.dot(&product.dot(weights))
+    }
+
+    /// ⟨X, M⟩ over the own rows of the mode whose sums the last pass left.
+    fn inner_product(&self, mode: usize, weights: &Array1<f64>) -> f64 {
+        let by_column =
+            self.factors[mode].column_sums(self.isa, &self.sums[..self.own[mode]], |cell, sum| cell * sum);
+        weights.iter().zip(by_column).map(|(weight, sum)| weight * sum).sum::<f64>()
+            * 2f64.powi(-self.headroom)
     }
 
     /// The lengths of the columns whose Gram matrix is in `totals`, and that matrix for unit columns.
@@ -228,7 +246,7 @@ impl<I: Isa> Backend for Cpu<I> {
         self.grams.clone_from(&state.grams);
         for (mode, matrix) in state.factors.iter().enumerate() {
             write_rows(matrix.view(), &mut self.factors[mode].cells, self.width);
-            if self.setup.rule != Rule::Kl && state.grams.is_empty() {
+            if self.setup.has_grams() && state.grams.is_empty() {
                 let step = self.dense_step(Update::Keep, 0.0);
                 let totals =
                     step.run(Rows { factor: &mut self.factors[mode].cells, previous: &mut [], sums: &[] });
@@ -252,7 +270,8 @@ impl<I: Isa> Backend for Cpu<I> {
 
     fn state(&mut self, resumable: bool) -> Result<State> {
         let read = |rows: &[f32], times| self.unpadded(rows, times);
-        let previous = self.setup.free.iter().filter(|_| resumable && self.setup.extrapolates);
+        let extrapolated: &[usize] =
+            if resumable && self.setup.extrapolates { &self.setup.free } else { &[] };
         Ok(State {
             factors: self
                 .factors
@@ -262,7 +281,7 @@ impl<I: Isa> Backend for Cpu<I> {
             weights: self.weights[..self.setup.rank].to_vec(),
             scales: self.scales.clone(),
             grams: if resumable { self.grams.clone() } else { Vec::new() },
-            previous: previous.map(|&mode| read(&self.factors[mode].previous, 1.0)).collect(),
+            previous: extrapolated.iter().map(|&mode| read(&self.factors[mode].previous, 1.0)).collect(),
         })
     }
 
@@ -275,10 +294,15 @@ impl<I: Isa> Backend for Cpu<I> {
             }
             _ => Gathered::Full(others.map(|factor| &*factor.cells).collect()),
         };
-        let kl =
-            Kl { factor: &self.factors[mode].cells, weights: &self.weights, with_loss: pass != Pass::Sums };
-        let kl = (self.setup.rule == Rule::Kl).then_some(kl);
-        let pass = SparsePass { isa: self.isa, layout, width: self.width, gathered, kl };
+        let summand = match self.setup.loss {
+            Loss::Kl => Summand::Kl {
+                factor: &self.factors[mode].cells,
+                weights: &self.weights,
+                with_loss: pass != Pass::Sums,
+            },
+            Loss::Frobenius => Summand::Mttkrp,
+        };
+        let pass = SparsePass { isa: self.isa, layout, width: self.width, gathered, summand };
         self.divergence = pass.run(schedule, &mut self.sums, &mut self.spare);
         Ok(())
     }
@@ -290,7 +314,9 @@ impl<I: Isa> Backend for Cpu<I> {
     fn system(&mut self, mode: usize) -> Result<Array2<f32>> {
         let ones = Array2::ones((self.setup.rank, self.setup.rank));
         let mut system = self.others(mode).fold(ones, |product, other| product * &self.grams[other]);
-        system.diag_mut().iter_mut().zip(self.penalties(mode).1).for_each(|(cell, l2)| *cell += l2);
+        for (cell, l2) in system.diag_mut().iter_mut().zip(self.penalties(mode).1) {
+            *cell += l2;
+        }
         Ok(system)
     }
 
@@ -300,14 +326,16 @@ impl<I: Isa> Backend for Cpu<I> {
         let scale =
             self.by_column(|r| power_of_two(-self.headroom) * if alive[r] { self.weights[r] } else { 1.0 });
         let update = match self.setup.rule {
-            Rule::Kl => Update::Kl {
-                penalties: self.setup.has_penalties().then_some((l1, l2)),
-                smoothing: self.setup.smoothing,
+            Rule::Multiplicative => match self.setup.loss {
+                Loss::Kl => Update::Kl {
+                    penalties: self.setup.has_penalties().then_some((l1, l2)),
+                    smoothing: self.setup.smoothing,
+                },
+                Loss::Frobenius => {
+                    let system = self.system(mode)? * ndarray::aview1(&scale[..rank]).insert_axis(Axis(1));
+                    Update::Multiplicative { system, scale, l1 }
+                }
             },
-            Rule::Multiplicative => {
-                let system = self.system(mode)? * ndarray::aview1(&scale[..rank]).insert_axis(Axis(1));
-                Update::Multiplicative { system, scale, l1 }
-            }
             Rule::Hals => {
                 Update::Hals(hals::Sweep::new(&self.system(mode)?, &scale, &l1, &alive, self.width))
             }
@@ -325,7 +353,7 @@ impl<I: Isa> Backend for Cpu<I> {
 
     /// The cores that would send one piece are those that would work on the next, so nothing is
     /// gained by interleaving them.
-    fn refit_shared(
+    fn refit_distributed(
         &mut self,
         mode: usize,
         momentum: f32,
@@ -347,15 +375,18 @@ impl<I: Isa> Backend for Cpu<I> {
     }
 
     fn normalize(&mut self, mode: usize) -> Result<()> {
-        let (weights, norms) = if self.setup.rule == Rule::Kl {
-            let (before, after) = self.totals.split_at(self.width);
-            let weight =
-                |r| self.setup.shrink.get(r).map_or(before[r], |&shrink| after[r] * f64::from(shrink));
-            ((0..self.width).map(weight).collect(), after.to_vec())
-        } else {
-            let (lengths, gram) = self.unit_gram(&self.totals);
-            self.grams[mode] = gram;
-            (lengths.clone(), lengths)
+        let (weights, norms) = match self.setup.norm() {
+            Norm::Sum => {
+                let (before, after) = self.totals.split_at(self.width);
+                let weight =
+                    |r| self.setup.shrink.get(r).map_or(before[r], |&shrink| after[r] * f64::from(shrink));
+                ((0..self.width).map(weight).collect(), after.to_vec())
+            }
+            Norm::Length => {
+                let (lengths, gram) = self.unit_gram(&self.totals);
+                self.grams[mode] = gram;
+                (lengths.clone(), lengths)
+            }
         };
         for (r, weight) in weights.into_iter().enumerate().take(self.setup.rank) {
             let alive = self.is_alive(mode, r);
@@ -374,24 +405,20 @@ impl<I: Isa> Backend for Cpu<I> {
     fn measure(&mut self, mode: usize, with_penalty: bool) -> Result<()> {
         let weights: Array1<f64> = self.weights[..self.setup.rank].iter().copied().map(f64::from).collect();
         let once = f64::from(self.is_first);
-        let loss = if self.setup.rule == Rule::Kl {
-            self.divergence + once * weights.sum()
-        } else {
-            let by_column =
-                self.factors[mode]
-                    .column_sums(self.isa, &self.sums[..self.own[mode]], |cell, sum| cell * sum);
-            let inner: f64 = weights.iter().zip(by_column).map(|(weight, sum)| weight * sum).sum();
-            let mut product = Array2::ones((weights.len(), weights.len()));
-            self.grams
-                .iter()
-                .for_each(|gram| product.zip_mut_with(gram, |product, &cell| *product *= f64::from(cell)));
-            once * 0.5 * weights.dot(&product.dot(&weights)) - inner * 2f64.powi(-self.headroom)
+        let loss = match self.setup.loss {
+            Loss::Kl => self.divergence + once * weights.sum(),
+            Loss::Frobenius => once * 0.5 * self.squared_norm(&weights) - self.inner_product(mode, &weights),
         };
-        let penalty = self.setup.free.iter().filter(|_| with_penalty).map(|&mode| {
-            let scales: Vec<f64> = self.scales.row(mode).iter().copied().map(f64::from).collect();
-            self.factors[mode].penalty(self.isa, &self.setup, mode, self.own[mode], &scales, self.headroom)
-        });
-        self.measures.push(Measure { loss, penalty: penalty.sum() });
+        let mut penalty = 0.0;
+        if with_penalty {
+            for &mode in &self.setup.free {
+                let scales: Vec<f64> = self.scales.row(mode).iter().copied().map(f64::from).collect();
+                let factor = &self.factors[mode];
+                penalty +=
+                    factor.penalty(self.isa, &self.setup, mode, self.own[mode], &scales, self.headroom);
+            }
+        }
+        self.measures.push(Measure { loss, penalty });
         Ok(())
     }
 

@@ -23,7 +23,7 @@ impl<I: Isa> Projector for Cpu<I> {
         Ok(self.unpadded(&self.factors[mode].cells, power_of_two(-self.headroom)))
     }
 
-    fn krylov(&mut self, mode: usize, columns: usize) -> Result<Box<dyn Krylov + '_>> {
+    fn krylov(&mut self, mode: usize, columns: usize) -> Result<Box<dyn Krylov<'_> + '_>> {
         let block = (self.factors[mode].cells.len() / self.width, self.setup.rank);
         Ok(Box::new(HostKrylov::new(self, mode, block, columns)))
     }

@@ -23,11 +23,10 @@ pub enum Gathered<'a> {
     Mirror(Vec<&'a [half::f16]>),
 }
 
-/// What only the KL pass needs.
-pub struct Kl<'a> {
-    pub factor: &'a [f32],
-    pub weights: &'a [f32],
-    pub with_loss: bool,
+/// What a pass sums over a row's entries: see [`crate::backend::Backend::sparse_pass`].
+pub enum Summand<'a> {
+    Mttkrp,
+    Kl { factor: &'a [f32], weights: &'a [f32], with_loss: bool },
 }
 
 pub struct SparsePass<'a, I> {
@@ -35,7 +34,7 @@ pub struct SparsePass<'a, I> {
     pub layout: &'a Layout,
     pub width: usize,
     pub gathered: Gathered<'a>,
-    pub kl: Option<Kl<'a>>,
+    pub summand: Summand<'a>,
 }
 
 /// The rows and spare slots that a run of segments writes, from its first segment's on.
@@ -97,15 +96,16 @@ impl<I: Isa> SparsePass<'_, I> {
     }
 
     fn task(&self, segments: &[Segment], output: Output) -> f64 {
-        match (&self.gathered, self.kl.is_some()) {
-            (Gathered::Full(factors), false) => self.specialize::<_, Full, false>(factors, segments, output),
-            (Gathered::Full(factors), true) => self.specialize::<_, Full, true>(factors, segments, output),
-            (Gathered::Mirror(factors), false) => {
-                self.specialize::<_, Mirror, false>(factors, segments, output)
-            }
-            (Gathered::Mirror(factors), true) => {
-                self.specialize::<_, Mirror, true>(factors, segments, output)
-            }
+        match self.summand {
+            Summand::Mttkrp => self.gather_from::<false>(segments, output),
+            Summand::Kl { .. } => self.gather_from::<true>(segments, output),
+        }
+    }
+
+    fn gather_from<const KL: bool>(&self, segments: &[Segment], output: Output) -> f64 {
+        match &self.gathered {
+            Gathered::Full(factors) => self.specialize::<_, Full, KL>(factors, segments, output),
+            Gathered::Mirror(factors) => self.specialize::<_, Mirror, KL>(factors, segments, output),
         }
     }
 
@@ -152,9 +152,13 @@ impl<I: Isa> SparsePass<'_, I> {
                     std::array::from_fn(|gather| cast_slice(factors[gather]));
                 let (sums, spare): (&mut [I::Vector], &mut [I::Vector]) =
                     (cast_slice_mut(output.sums), cast_slice_mut(output.spare));
-                let (own_factor, weights, with_loss): (&[I::Vector], &[I::Vector], bool) = match &self.kl {
-                    Some(kl) if KL => (cast_slice(kl.factor), &cast_slice(kl.weights)[..len], kl.with_loss),
-                    _ => (&[], &[], false),
+                let (own_factor, weights, with_loss): (&[I::Vector], &[I::Vector], bool) = match self.summand
+                {
+                    // Testing the constant too keeps the loss's code out of MTTKRP.
+                    Summand::Kl { factor, weights, with_loss } if KL => {
+                        (cast_slice(factor), &cast_slice(weights)[..len], with_loss)
+                    }
+                    Summand::Kl { .. } | Summand::Mttkrp => (&[], &[], false),
                 };
                 let undo_headroom = isa.splat(power_of_two(-headroom(GATHERS + 1) * GATHERS as i32));
                 let vectors = &*self.layout.vectors;
@@ -166,9 +170,10 @@ impl<I: Isa> SparsePass<'_, I> {
                 let ahead = (PREFETCH_BYTES / (QUAD * GATHERS * len * size_of::<C::Stored>())).min(24);
                 let is_cached =
                     factors.iter().map(|factor| size_of_val(*factor)).sum::<usize>() <= CACHED_BYTES;
-                let later =
-                    vectors.get((first.first + ahead) * (GATHERS + 1)..).filter(|_| ahead > 0 && !is_cached);
-                let mut later_quads = later.unwrap_or_default().chunks_exact(GATHERS + 1);
+                let first_later = (first.first + ahead) * (GATHERS + 1);
+                let prefetches = ahead > 0 && !is_cached && first_later <= vectors.len();
+                let later = if prefetches { &vectors[first_later..] } else { &[] };
+                let mut later_quads = later.chunks_exact(GATHERS + 1);
                 for segment in segments {
                     let mut in_registers = [[zero; VECTORS]; 2];
                     let scratch =
@@ -196,9 +201,10 @@ impl<I: Isa> SparsePass<'_, I> {
                         }
                         entries.add_to(sum, times);
                     }
-                    let target = match segment.is_part {
-                        true => &mut spare[(segment.slot - first.slot) as usize * len..][..len],
-                        false => &mut sums[(segment.row - first.row) as usize * len..][..len],
+                    let target = if segment.is_part {
+                        &mut spare[(segment.slot - first.slot) as usize * len..][..len]
+                    } else {
+                        &mut sums[(segment.row - first.row) as usize * len..][..len]
                     };
                     for v in 0..len {
                         target[v] = isa.mul(sum[v], if KL { own[v] } else { undo_headroom });

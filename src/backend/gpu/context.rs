@@ -11,7 +11,7 @@ use super::budget::ALLOCATOR_BLOCK_BYTES;
 use super::kernels::Params;
 use super::probe::subgroups_work;
 use crate::backend::DeviceInfo;
-use crate::{Error, Result};
+use crate::{Error, Hint, Result};
 
 /// A compiled kernel, and the layout of its storage bindings.
 #[derive(Clone, Debug)]
@@ -83,7 +83,7 @@ impl Context {
             ..Default::default()
         };
         let (device, queue) = block_on(adapter.request_device(&descriptor)).map_err(|error| {
-            Error::device(format!("cannot open {}: {error}", info.name)).with_hint(USE_THE_CPU)
+            Error::device(format!("cannot open {}: {error}", info.name)).with_hint(use_the_cpu())
         })?;
 
         let failure = Arc::new(OnceLock::new());
@@ -155,7 +155,7 @@ impl Context {
 
     pub(super) fn failed(&self, cause: impl std::fmt::Display) -> Error {
         let cause = self.failure.get().cloned().unwrap_or_else(|| cause.to_string());
-        Error::device(format!("{} failed: {cause}", self.info.name)).with_hint(USE_THE_CPU)
+        Error::device(format!("{} failed: {cause}", self.info.name)).with_hint(use_the_cpu())
     }
 
     /// Runs a call that wgpu ends with a panic when the device is gone.
@@ -244,7 +244,9 @@ impl Context {
     }
 }
 
-const USE_THE_CPU: &str = "pass --device cpu to go on without it";
+fn use_the_cpu() -> Hint {
+    Hint::use_the_cpu().when("to go on without it")
+}
 
 /// The storage binding that a line of WGSL declares. wgpu can derive a layout too, but leaves out
 /// the bindings that a kernel's constants keep it from using.

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::inverse::PANEL_ROWS;
 use super::team::{Channel, Team, Teams, WORKGROUP};
+use crate::Loss;
 use crate::backend::least_squares::{LEAST_RIDGE, RIDGE_PER_OVERLAP};
 use crate::backend::{
     DEAD, HEAVIEST_PENALTY, LONGEST_STRIDE, Pass, Precision, Rule, Setup, TINY, Task, headroom, power_of_two,
@@ -70,7 +71,7 @@ pub enum Kernel {
         in_panel: bool,
     },
     SquareProduct,
-    Update(Rule),
+    Update(Update),
     Gram,
     Rescale,
     Normalize,
@@ -83,6 +84,16 @@ pub enum Kernel {
     Probe {
         lanes: usize,
     },
+}
+
+/// The kernels that refit rows. [`Kernels::update`] chooses one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Update {
+    /// It needs no system, and totals the new rows' columns itself.
+    Kl,
+    Multiplicative,
+    Hals,
+    LeastSquares,
 }
 
 /// Mirrors the constants in `shaders/measure.wgsl`.
@@ -151,16 +162,24 @@ impl Kernels {
         self.vecs().div_ceil(self.tile_side())
     }
 
-    pub fn is_kl(&self) -> bool {
-        self.setup.rule == Rule::Kl
-    }
-
     pub fn pass_team(&self) -> Team {
-        if self.is_kl() { self.teams.kl() } else { self.teams.mttkrp() }
+        if self.setup.pass_evaluates_model() { self.teams.evaluating_pass() } else { self.teams.mttkrp() }
     }
 
     pub fn finds_loss(&self, pass: Pass) -> bool {
-        self.is_kl() && pass != Pass::Sums
+        self.setup.pass_evaluates_model() && pass != Pass::Sums
+    }
+
+    /// The shader that applies a rule under this model's loss.
+    pub fn update(&self, rule: Rule) -> Update {
+        match rule {
+            Rule::Multiplicative => match self.setup.loss {
+                Loss::Kl => Update::Kl,
+                Loss::Frobenius => Update::Multiplicative,
+            },
+            Rule::Hals => Update::Hals,
+            Rule::LeastSquares => Update::LeastSquares,
+        }
     }
 
     pub fn reads_mirror(&self, pass: Pass) -> bool {
@@ -190,21 +209,23 @@ impl Kernels {
     }
 
     fn update_kernels(&self) -> Vec<Kernel> {
-        use Kernel::*;
-        let rule = self.setup.rule;
-        let mut all = vec![Update(rule), Rescale, Normalize, Measure(Term::Model), Measure(Term::Penalty)];
+        let Setup { rule, extrapolates, .. } = self.setup;
+        let mut all = vec![Kernel::Update(self.update(rule)), Kernel::Rescale, Kernel::Normalize];
+        let entry_term = if self.setup.pass_evaluates_model() { Term::Divergence } else { Term::Inner };
+        all.extend([entry_term, Term::Model, Term::Penalty].map(Kernel::Measure));
+        if self.setup.has_grams() {
+            all.extend([Kernel::System, Kernel::Gram]);
+        }
         match rule {
-            Rule::Kl => all.push(Measure(Term::Divergence)),
-            Rule::Multiplicative | Rule::Hals | Rule::LeastSquares => {
-                all.extend([System, Gram, Measure(Term::Inner)])
+            // With momentum, HALS opens with multiplicative updates.
+            Rule::Hals if extrapolates => all.push(Kernel::Update(self.update(Rule::Multiplicative))),
+            Rule::Multiplicative | Rule::Hals => {}
+            Rule::LeastSquares => {
+                all.extend([Kernel::Eliminate { in_panel: true }, Kernel::SquareProduct]);
+                if self.width() > PANEL_ROWS {
+                    all.push(Kernel::Eliminate { in_panel: false });
+                }
             }
-        }
-        if rule == Rule::Hals && self.setup.extrapolates {
-            all.push(Update(Rule::Multiplicative));
-        }
-        if rule == Rule::LeastSquares {
-            all.extend([Eliminate { in_panel: true }, SquareProduct]);
-            all.extend((self.width() > PANEL_ROWS).then_some(Eliminate { in_panel: false }));
         }
         all
     }
@@ -217,23 +238,26 @@ impl Kernels {
         let Setup { rule, precision, extrapolates, .. } = self.setup;
         let side = format!("const SIDE = {}u;\n", self.tile_side());
         let update = format!("const EXTRAPOLATES = {extrapolates};\n{}", shader!("update"));
-        let least_squares = |rule| format!("const LEAST_SQUARES = {};\n", rule == Rule::LeastSquares);
+        let least_squares = |solves: bool| format!("const LEAST_SQUARES = {solves};\n");
         let body = match kernel {
             Kernel::SparsePass { with_loss, from_mirror, sources } => {
                 self.sparse_pass(with_loss) + &gathers(self.order - 1, from_mirror, sources)
             }
             Kernel::Fold => shader!("fold").into(),
-            Kernel::System => least_squares(rule) + shader!("penalties", "system"),
+            Kernel::System => least_squares(rule == Rule::LeastSquares) + shader!("penalties", "system"),
             Kernel::Eliminate { in_panel } => format!(
                 "const IN_PANEL = {in_panel};\nconst LEAST_RIDGE = {LEAST_RIDGE:e}f;\n\
                  const RIDGE_PER_OVERLAP = {RIDGE_PER_OVERLAP:e}f;\n{}",
                 shader!("inverse", "eliminate")
             ),
             Kernel::SquareProduct => shader!("inverse", "square_product").into(),
-            Kernel::Update(Rule::Kl) => update + shader!("penalties", "update_kl"),
-            Kernel::Update(Rule::Hals) => update + &self.hals(),
-            Kernel::Update(rule @ (Rule::Multiplicative | Rule::LeastSquares)) => {
-                least_squares(rule) + &side + &update + shader!("update_product")
+            Kernel::Update(Update::Kl) => update + shader!("penalties", "update_kl"),
+            Kernel::Update(Update::Hals) => update + &self.hals(),
+            Kernel::Update(Update::Multiplicative) => {
+                least_squares(false) + &side + &update + shader!("update_product")
+            }
+            Kernel::Update(Update::LeastSquares) => {
+                least_squares(true) + &side + &update + shader!("update_product")
             }
             Kernel::Gram => side + shader!("gram"),
             Kernel::Rescale => shader!("penalties", "rescale").into(),
@@ -252,16 +276,17 @@ impl Kernels {
     }
 
     fn model(&self) -> String {
-        let (order, rank, vecs, kl) = (self.order, self.setup.rank, self.vecs(), self.is_kl());
+        let (order, rank, vecs) = (self.order, self.setup.rank, self.vecs());
         let headroom = headroom(order);
         // The least normal f16.
-        let offset = if self.setup.rule == Rule::LeastSquares { 0.0 } else { power_of_two(-14) };
+        let offset = if self.setup.is_non_negative() { power_of_two(-14) } else { 0.0 };
         format!(
             "const ORDER = {order}u;\nconst RANK = {rank}u;\nconst VECS = {vecs}u;\n\
-             const HEADROOM = {headroom}u;\nconst KL = {kl};\nconst TINY = {TINY:e}f;\n\
+             const HEADROOM = {headroom}u;\nconst TINY = {TINY:e}f;\n\
              const DEAD = {DEAD:e}f;\nconst HEAVIEST_PENALTY = {HEAVIEST_PENALTY:e}f;\n\
-             const LONGEST_STRIDE = {LONGEST_STRIDE:e}f;\nconst MIRROR_OFFSET = {offset:e}f;\n{}",
-            shader!("common", "model")
+             const LONGEST_STRIDE = {LONGEST_STRIDE:e}f;\nconst MIRROR_OFFSET = {offset:e}f;\n{}{}",
+            shader!("common", "model"),
+            self.setup.loss.formula().wgsl()
         )
     }
 
@@ -304,9 +329,10 @@ fn team_source(Team { lanes, per_workgroup, .. }: Team) -> String {
 
 /// The bindings of the gathered factors, and the functions that read them.
 fn gathers(count: usize, from_mirror: bool, sources: usize) -> String {
-    let (stored, unpacked) = match from_mirror {
-        true => ("vec2u", "vec4f(unpack2x16float(cells.x), unpack2x16float(cells.y)) - MIRROR_OFFSET"),
-        false => ("vec4f", "cells"),
+    let (stored, unpacked) = if from_mirror {
+        ("vec2u", "vec4f(unpack2x16float(cells.x), unpack2x16float(cells.y)) - MIRROR_OFFSET")
+    } else {
+        ("vec4f", "cells")
     };
     let mut source = format!("fn unpack(cells: {stored}) -> vec4f {{ return {unpacked}; }}\n");
     let mut choices = String::new();

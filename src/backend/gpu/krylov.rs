@@ -78,7 +78,11 @@ impl GpuKrylov<'_> {
     }
 }
 
-impl Krylov for GpuKrylov<'_> {
+impl<'a> Krylov<'a> for GpuKrylov<'a> {
+    fn into_projector(self: Box<Self>) -> &'a mut dyn Projector {
+        self.gpu
+    }
+
     fn set_block(&mut self, block: ArrayView2<f32>) -> Result<()> {
         self.buffers.block.upload(&mut self.gpu.recorder, block)
     }

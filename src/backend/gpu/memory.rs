@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use wgpu::BufferUsages;
 
 use super::context::Context;
-use crate::{Error, Result};
+use crate::{Error, Hint, Result, Setting};
 
 /// The most bytes in one transfer.
 pub const MOST_TRANSFER_BYTES: u64 = 16 << 20;
@@ -93,7 +93,7 @@ impl<'a> Memory<'a> {
                 self.context.info.name,
                 ByteSize(self.used + bytes)
             );
-            Error::out_of_memory(cause).with_hint("lower --rank, or pass --device cpu")
+            Error::out_of_memory(cause).with_hint(Hint::Lower(Setting::Rank)).with_hint(Hint::use_the_cpu())
         })?;
         self.used += bytes;
         Ok(Region { buffer, bytes: 0..bytes })
@@ -110,9 +110,11 @@ impl<'a> Memory<'a> {
                 "the factors and working buffers need at least {needed} of memory on {}, but may use {budget}",
                 self.context.info.name
             );
-            let help =
-                "lower --rank, pass --device cpu, free some of the card, or allow more with --gpu-memory";
-            return Err(Error::out_of_memory(cause).with_hint(help));
+            return Err(Error::out_of_memory(cause)
+                .with_hint(Hint::Lower(Setting::Rank))
+                .with_hint(Hint::use_the_cpu())
+                .with_hint("free some of the card")
+                .with_hint(Hint::Raise(Setting::GpuMemory)));
         }
         Ok(())
     }

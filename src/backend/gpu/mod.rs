@@ -6,6 +6,7 @@ mod adapter;
 mod budget;
 mod context;
 mod entries;
+mod exchange;
 mod factors;
 mod inverse;
 mod kernels;
@@ -19,7 +20,6 @@ mod probe;
 mod products;
 mod projector;
 mod recorder;
-mod shared;
 mod sparse;
 mod team;
 #[cfg(test)]
@@ -49,9 +49,9 @@ use self::recorder::Recorder;
 use self::tucker::TuckerBuffers;
 use self::update::Totals;
 use super::{Backend, Exchange, Measure, Pass, Rule, Setup, State, Task, headroom, power_of_two};
-use crate::Result;
 use crate::limits::MAX_RANK;
 use crate::tensor::Problem;
+use crate::{Loss, Result};
 
 /// How a GPU is used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,11 +119,11 @@ impl Card {
     }
 
     /// The least rank at which each team of a rule's kernels is used, with a name for it.
-    pub fn teams_by_rank(&self, rule: Rule) -> Vec<(usize, String)> {
+    pub fn teams_by_rank(&self, loss: Loss, rule: Rule) -> Vec<(usize, String)> {
         let (mut passes, mut sweeps, mut ranks) = (HashSet::new(), HashSet::new(), Vec::new());
         // Rank 1 would leave most of a row unused.
         for rank in 3..=MAX_RANK {
-            let kernels = self.kernels(2, &Setup::plain(rule, 2, rank));
+            let kernels = self.kernels(2, &Setup::plain(loss, rule, 2, rank));
             let (pass, sweep) = (kernels.pass_team(), kernels.teams.hals());
             let is_new_pass = passes.insert(pass);
             if rule == Rule::Hals && sweeps.insert(sweep) {
@@ -236,7 +236,7 @@ impl Backend for Gpu {
         columns.slice_mut(s![Columns::SCALES.., ..]).assign(&state.scales);
         for (mode, factor) in state.factors.iter().enumerate() {
             self.model.fresh.upload(&mut self.recorder, factor.view())?;
-            if !self.kernels.is_kl() && state.grams.is_empty() {
+            if self.kernels.setup.has_grams() && state.grams.is_empty() {
                 self.form_gram(mode)?;
             }
             self.model.columns.upload(&mut self.recorder, columns.view())?;
@@ -285,7 +285,7 @@ impl Backend for Gpu {
                 state.previous.push(previous.download(recorder, (self.own[mode], rank), 1.0)?);
             }
         }
-        if resumable && !self.kernels.is_kl() {
+        if resumable && self.kernels.setup.has_grams() {
             let grams = model.grams.download(recorder, (order * width, rank), 1.0)?;
             state.grams = (0..order)
                 .map(|mode| grams.slice(s![mode * width..mode * width + rank, ..]).to_owned())
@@ -324,7 +324,7 @@ impl Backend for Gpu {
         self.total(self.own[mode])
     }
 
-    fn refit_shared(
+    fn refit_distributed(
         &mut self,
         mode: usize,
         momentum: f32,
@@ -343,7 +343,7 @@ impl Backend for Gpu {
         if self.is_first {
             self.measure_model()?;
         }
-        if !self.kernels.is_kl() {
+        if !self.kernels.setup.pass_evaluates_model() {
             self.measure_rows(Term::Inner, mode)?;
         }
         if with_penalty {

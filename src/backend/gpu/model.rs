@@ -2,11 +2,10 @@
 
 use super::factors::{Factors, Storage};
 use super::inverse::system_rows;
-use super::kernels::Kernels;
+use super::kernels::{Kernels, Update};
 use super::matrix::BlockedMatrix;
 use super::memory::{Memory, Region};
 use crate::Result;
-use crate::backend::Rule;
 
 /// The rows of `Columns` in `shaders/model.wgsl` that the host reads and writes.
 pub struct Columns;
@@ -54,10 +53,10 @@ impl ModelBuffers {
         let previous =
             (0..order).map(|mode| previous_rows(mode).map(&mut matrix).transpose()).collect::<Result<_>>()?;
         let (sums, fresh) = (matrix(longest(own))?, matrix(longest(held))?);
-        let (gram_rows, system_rows) = match setup.rule {
-            Rule::Kl => (1, 1),
-            Rule::Multiplicative | Rule::Hals => (kernels.width(), kernels.width()),
-            Rule::LeastSquares => (kernels.width(), system_rows(kernels)),
+        let (gram_rows, system_rows) = match kernels.update(setup.rule) {
+            Update::Kl => (1, 1),
+            Update::Multiplicative | Update::Hals => (kernels.width(), kernels.width()),
+            Update::LeastSquares => (kernels.width(), system_rows(kernels)),
         };
         Ok(Self {
             factors,

@@ -61,7 +61,7 @@ impl Projector for Gpu {
         }
     }
 
-    fn krylov(&mut self, _mode: usize, _columns: usize) -> Result<Box<dyn Krylov + '_>> {
+    fn krylov(&mut self, _mode: usize, _columns: usize) -> Result<Box<dyn Krylov<'_> + '_>> {
         match self.task.clone() {
             TaskBuffers::Svd(buffers) => Ok(Box::new(GpuKrylov { gpu: self, buffers: *buffers })),
             _ => Err(Error::device("this backend was not built for an SVD")),

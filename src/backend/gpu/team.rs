@@ -9,11 +9,11 @@ pub const WIDEST_IN_SUBGROUP: usize = 32;
 const WIDEST_IN_WORKGROUP: usize = 64;
 
 // These four keep every sparse pass within 128 registers on AMD's compiler, which `tests/shaders.py`
-// checks. Under KL a lane also holds its own row, and each product until the team has summed.
+// checks. To evaluate the model, a lane also holds its own row, and each product until the team has summed.
 const MOST_PER_LANE: usize = 8;
-const MOST_PER_LANE_UNDER_KL: usize = 6;
+const MOST_PER_LANE_WHEN_EVALUATING: usize = 6;
 const MOST_PRODUCTS: usize = 20;
-const MOST_PRODUCTS_UNDER_KL: usize = 10;
+const MOST_PRODUCTS_WHEN_EVALUATING: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Channel {
@@ -62,15 +62,19 @@ impl Teams {
         self.team(lanes, Channel::None, MOST_PRODUCTS)
     }
 
-    pub fn kl(self) -> Team {
-        match self.lanes_in_subgroup(MOST_PER_LANE_UNDER_KL) {
-            Some(lanes) => self.team(lanes, Channel::Subgroup, MOST_PRODUCTS_UNDER_KL),
+    /// For a pass that works out the model at each entry, which is a sum over the whole team.
+    pub fn evaluating_pass(self) -> Team {
+        match self.lanes_in_subgroup(MOST_PER_LANE_WHEN_EVALUATING) {
+            Some(lanes) => self.team(lanes, Channel::Subgroup, MOST_PRODUCTS_WHEN_EVALUATING),
             // Barriers would cost more than so short a row.
-            None if self.vecs <= 4 => self.team(1, Channel::None, MOST_PRODUCTS_UNDER_KL),
+            None if self.vecs <= 4 => self.team(1, Channel::None, MOST_PRODUCTS_WHEN_EVALUATING),
             None => {
                 let lanes = self.vecs.next_power_of_two().min(WIDEST_IN_WORKGROUP);
                 // Segments differ in length, so two teams could not meet at the same barriers.
-                Team { per_workgroup: 1, ..self.team(lanes, Channel::Workgroup, MOST_PRODUCTS_UNDER_KL) }
+                Team {
+                    per_workgroup: 1,
+                    ..self.team(lanes, Channel::Workgroup, MOST_PRODUCTS_WHEN_EVALUATING)
+                }
             }
         }
     }

@@ -21,8 +21,15 @@ fn tensor() -> Tensor {
     Workload { shape: vec![50, 400, 400], draws: 100_000, zipf: true }.generate(0).unwrap()
 }
 
+const UPDATES: [(Loss, Rule); 4] = [
+    (Loss::Kl, Rule::Multiplicative),
+    (Loss::Frobenius, Rule::Multiplicative),
+    (Loss::Frobenius, Rule::Hals),
+    (Loss::Frobenius, Rule::LeastSquares),
+];
+
 fn setup() -> Setup {
-    Setup::plain(Rule::Kl, 3, 4)
+    Setup::plain(Loss::Kl, Rule::Multiplicative, 3, 4)
 }
 
 fn load(gpu: &mut Gpu) -> Result<()> {
@@ -87,9 +94,9 @@ fn a_dropped_submission_and_a_lost_device_are_errors() {
 #[test]
 fn the_pace_of_submissions_changes_no_bit() {
     let (Some(card), tensor) = (card(), tensor()) else { return };
-    for rule in [Rule::Kl, Rule::Hals, Rule::LeastSquares] {
+    for (loss, rule) in UPDATES {
         let refitted = |limit: u64| {
-            let (problem, setup) = (Problem::new(&tensor, &[]), Setup::plain(rule, 3, 12));
+            let (problem, setup) = (Problem::new(&tensor, &[]), Setup::plain(loss, rule, 3, 12));
             let mut gpu = Gpu::new(&card, &problem, &setup).unwrap();
             load(&mut gpu).unwrap();
             gpu.recorder.pace = pace::Pace::starting_at(limit);
@@ -106,7 +113,8 @@ fn the_mirror_holds_no_subnormal_and_loses_no_positive_cell() {
     let Some(card) = card() else { return };
     for order in [2, 3, 5, 8] {
         let tensor = Tensor::from_entries(&vec![1; order], [(vec![0; order], 1.0)]).unwrap();
-        let setup = Setup { precision: Precision::Mixed, ..Setup::plain(Rule::Kl, order, 4) };
+        let setup =
+            Setup { precision: Precision::Mixed, ..Setup::plain(Loss::Kl, Rule::Multiplicative, order, 4) };
         let mut gpu = Gpu::new(&card, &Problem::new(&tensor, &[]), &setup).unwrap();
         let factors = vec![ndarray::array![[1.0, 1e-9, setup.floor(), 0.0]]; order];
         let scales = Array2::ones((order, 4));
@@ -133,7 +141,7 @@ fn unused_shaders(sources: impl IntoIterator<Item = String>) -> Vec<String> {
 #[test]
 fn the_built_in_cases_pass_and_use_every_shader() {
     let Ok(device) = Device::gpu() else { return drop(card()) };
-    let cases = device.verify(|_, _, _| ControlFlow::Continue(())).unwrap();
+    let cases = crate::verify::device(&device, |_, _, _| ControlFlow::Continue(())).unwrap();
     let failed: Vec<_> = cases.iter().filter(|case| !case.verdict.passed()).collect();
     assert!(failed.is_empty(), "{failed:#?}");
 
@@ -149,8 +157,8 @@ fn the_built_in_cases_pass_and_use_every_shader() {
 #[test]
 fn a_run_needs_no_kernel_that_was_not_compiled_before_it() {
     let (Some(card), tensor) = (card(), tensor()) else { return };
-    for rule in [Rule::Kl, Rule::Multiplicative, Rule::Hals, Rule::LeastSquares] {
-        let setup = Setup { precision: Precision::Mixed, l2: 0.1, ..Setup::plain(rule, 3, 40) };
+    for (loss, rule) in UPDATES {
+        let setup = Setup { precision: Precision::Mixed, l2: 0.1, ..Setup::plain(loss, rule, 3, 40) };
         card.compile(3, &setup);
         let before = card.context.compiled();
         let mut gpu = Gpu::new(&card, &Problem::new(&tensor, &[]), &setup).unwrap();
@@ -161,7 +169,8 @@ fn a_run_needs_no_kernel_that_was_not_compiled_before_it() {
         }
         gpu.finish().unwrap();
         assert!(
-            before.contains(&gpu.kernels.source(Kernel::Update(rule))) && card.context.compiled() == before,
+            before.contains(&gpu.kernels.source(Kernel::Update(gpu.kernels.update(rule))))
+                && card.context.compiled() == before,
             "{rule:?}"
         );
     }

@@ -4,13 +4,12 @@ use std::ops::Range;
 
 use super::Gpu;
 use super::inverse::invert;
-use super::kernels::{Kernel, Kernels, Params, Term};
+use super::kernels::{Kernel, Kernels, Params, Term, Update};
 use super::matrix::{aligned_rows, cut};
 use super::memory::{Memory, Region};
 use super::pace::LEAST_WORK;
 use super::products::row_work;
 use crate::Result;
-use crate::backend::Rule;
 
 /// Enough workgroups to fill a large card.
 const WORKGROUPS: usize = 1024;
@@ -35,7 +34,7 @@ impl Totals {
 
 /// The `vec4`s in a pair of column sums, or in a Gram matrix.
 fn total_vecs(kernels: &Kernels) -> usize {
-    kernels.vecs() * if kernels.is_kl() { 2 } else { kernels.width() }
+    kernels.vecs() * if kernels.setup.has_grams() { kernels.width() } else { 2 }
 }
 
 fn gram_tiles(kernels: &Kernels) -> usize {
@@ -44,7 +43,7 @@ fn gram_tiles(kernels: &Kernels) -> usize {
 
 /// The number of partial sums for a total over this many rows.
 fn parts(kernels: &Kernels, rows: usize) -> usize {
-    let most = if kernels.is_kl() { WORKGROUPS } else { WORKGROUPS / gram_tiles(kernels) };
+    let most = if kernels.setup.has_grams() { WORKGROUPS / gram_tiles(kernels) } else { WORKGROUPS };
     rows.div_ceil(LEAST_SPAN).clamp(1, most)
 }
 
@@ -80,10 +79,10 @@ impl Gpu {
 
     /// Leaves in `system` the matrix that the rule needs, if it needs one.
     pub(super) fn prepare_update(&mut self, mode: usize) -> Result<()> {
-        match self.kernels.setup.rule {
-            Rule::Kl => Ok(()),
-            Rule::Multiplicative | Rule::Hals => self.form_system(mode),
-            Rule::LeastSquares => {
+        match self.kernels.update(self.kernels.setup.rule) {
+            Update::Kl => Ok(()),
+            Update::Multiplicative | Update::Hals => self.form_system(mode),
+            Update::LeastSquares => {
                 self.form_system(mode)?;
                 invert(&mut self.recorder, &self.kernels, &self.model.system.blocks[0])
             }
@@ -93,17 +92,19 @@ impl Gpu {
     /// Refits some of a mode's own rows into `fresh`, and adds them to the partial sums. The ranges
     /// of one update must come in order.
     pub(super) fn update_range(&mut self, mode: usize, rows: Range<usize>, momentum: f32) -> Result<()> {
-        let (kernels, rule) = (&self.kernels, self.kernels.setup.rule);
-        let (work, pieces) = match rule {
-            Rule::Kl => (self.streaming_work(), self.summed_pieces(rows.clone(), self.streaming_work())),
-            Rule::Hals | Rule::Multiplicative | Rule::LeastSquares => {
-                // At worst, HALS reads a row of H for every cell, where a product shares it among a tile.
-                let work = match rule {
-                    Rule::Hals => kernels.row_bytes() * kernels.width() as u64,
-                    _ => row_work(kernels.vecs(), kernels.vecs()),
-                };
-                (work, self.pieces(rows.clone(), work, self.recorder.work_limit()))
-            }
+        let (kernels, update) = (&self.kernels, self.kernels.update(self.kernels.setup.rule));
+        let work = match update {
+            Update::Kl => self.streaming_work(),
+            // At worst, HALS reads a row of H for every cell, where a product shares it among a tile.
+            Update::Hals => kernels.row_bytes() * kernels.width() as u64,
+            Update::Multiplicative | Update::LeastSquares => row_work(kernels.vecs(), kernels.vecs()),
+        };
+        let has_grams = kernels.setup.has_grams();
+        // An update without a Gram matrix sums its columns as it goes.
+        let pieces = if has_grams {
+            self.pieces(rows.clone(), work, self.recorder.work_limit())
+        } else {
+            self.summed_pieces(rows.clone(), work)
         };
         let (model, parts) = (&self.model, parts(kernels, self.own[mode]));
         for rows in pieces {
@@ -111,22 +112,23 @@ impl Gpu {
             let factor = model.factors.full[mode].rows(&rows);
             let previous = model.previous[mode].as_ref().map_or(model.unused.clone(), |own| own.rows(&rows));
             let mut bindings = vec![&model.columns.blocks[0], &sums, &previous, &fresh];
-            match rule {
-                Rule::Kl => bindings.push(&self.totals.partials),
-                _ => bindings.extend([&factor, &model.system.blocks[0]]),
+            if has_grams {
+                bindings.extend([&factor, &model.system.blocks[0]]);
+            } else {
+                bindings.push(&self.totals.partials);
             }
-            let workgroups = match rule {
-                Rule::Kl => parts,
-                Rule::Hals => rows.len().div_ceil(kernels.teams.hals().per_workgroup),
-                Rule::Multiplicative | Rule::LeastSquares => {
+            let workgroups = match update {
+                Update::Kl => parts,
+                Update::Hals => rows.len().div_ceil(kernels.teams.hals().per_workgroup),
+                Update::Multiplicative | Update::LeastSquares => {
                     rows.len().div_ceil(4 * kernels.tile_side()) * kernels.tiles_across()
                 }
             };
             let params = Params { momentum, ..summing(self.params(mode), &rows, parts) };
             self.recorder.expect_work(rows.len() as u64 * work)?;
-            self.recorder.dispatch(Kernel::Update(rule), &bindings, params, workgroups)?;
+            self.recorder.dispatch(Kernel::Update(update), &bindings, params, workgroups)?;
         }
-        if rule == Rule::Kl { Ok(()) } else { self.add_to_gram(rows, parts) }
+        if has_grams { self.add_to_gram(rows, parts) } else { Ok(()) }
     }
 
     fn add_to_gram(&mut self, rows: Range<usize>, parts: usize) -> Result<()> {
@@ -183,7 +185,8 @@ impl Gpu {
 
     /// Adds a term of the objective that needs only the weights and the Gram matrices.
     pub(super) fn measure_model(&mut self) -> Result<()> {
-        let count = if self.kernels.is_kl() { self.kernels.vecs() } else { total_vecs(&self.kernels) };
+        let count =
+            if self.kernels.setup.has_grams() { total_vecs(&self.kernels) } else { self.kernels.vecs() };
         let (columns, grams) = (&self.model.columns.blocks[0], &self.model.grams.blocks[0]);
         let params = Params { count: count as u32, ..Params::default() };
         self.losses.add(&mut self.recorder, Term::Model, [columns, grams, grams], params)

@@ -9,6 +9,7 @@ use std::path::Path;
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
+use crate::Loss;
 use crate::backend::gpu::kernels::{Kernel, Kernels, general_source};
 use crate::backend::gpu::team::Teams;
 use crate::backend::{Pass, Precision, Rule, Setup, Task};
@@ -68,13 +69,19 @@ fn every_kernel_translates_for_vulkan_metal_and_dx12() {
     sources.insert(general_source(Kernel::Probe { lanes: 32 }).unwrap(), "probe".to_owned());
     for (order, rank, subgroup_size) in [(2, 1, None), (3, 50, Some(32)), (4, 300, None), (8, 1024, Some(64))]
     {
-        let plain = |rule| Setup::plain(rule, order, rank);
-        let fancy = |rule| Setup { precision: Precision::Mixed, extrapolates: true, ..plain(rule) };
-        let tucker = Setup { task: Task::Tucker { ranks: vec![rank; order] }, ..plain(Rule::LeastSquares) };
-        for setup in [fancy(Rule::Kl), fancy(Rule::Hals), plain(Rule::LeastSquares), tucker] {
+        let fancy = |loss, rule| Setup {
+            precision: Precision::Mixed,
+            extrapolates: true,
+            ..Setup::plain(loss, rule, order, rank)
+        };
+        let parafac = Setup::plain(Loss::Frobenius, Rule::LeastSquares, order, rank);
+        let tucker = Setup::projection(Task::Tucker { ranks: vec![rank; order] }, order, rank);
+        for setup in
+            [fancy(Loss::Kl, Rule::Multiplicative), fancy(Loss::Frobenius, Rule::Hals), parafac, tucker]
+        {
             let kernels = Kernels::new(order, &setup, subgroup_size, None);
             for kernel in kernels.all(if rank < 100 { 1 } else { order - 1 }) {
-                let name = format!("{:?}-order{order}-rank{rank}-{kernel:?}-{}", setup.rule, sources.len());
+                let name = format!("{:?}-order{order}-rank{rank}-{kernel:?}-{}", setup.loss, sources.len());
                 let name = name.replace(|letter: char| !letter.is_alphanumeric() && letter != '-', "");
                 sources.entry(kernels.source(kernel)).or_insert(name);
             }
@@ -106,12 +113,13 @@ fn a_built_in_that_is_lost_in_translation_is_noticed() {
 #[test]
 fn every_shape_of_the_sparse_pass_translates() {
     let mut sources = BTreeMap::new();
-    for (rule, subgroup_size) in
-        [(Rule::Kl, Some(8)), (Rule::Kl, Some(32)), (Rule::Kl, None), (Rule::Hals, None)]
+    for (loss, subgroup_size) in
+        [(Loss::Kl, Some(8)), (Loss::Kl, Some(32)), (Loss::Kl, None), (Loss::Frobenius, None)]
     {
         let mut highest_ranks = std::collections::HashMap::new();
         for rank in 1..=MAX_RANK {
-            let kernels = Kernels::new(2, &Setup::plain(rule, 2, rank), subgroup_size, None);
+            let kernels =
+                Kernels::new(2, &Setup::plain(loss, Rule::Multiplicative, 2, rank), subgroup_size, None);
             let (team, Teams { vecs, .. }) = (kernels.pass_team(), kernels.teams);
             // A row that does not fill its last lanes needs their guard too.
             if vecs % team.lanes != 0 || vecs < 4 || rank == MAX_RANK {
@@ -125,11 +133,11 @@ fn every_shape_of_the_sparse_pass_translates() {
                 (3, 2, Precision::Mixed),
                 (8, 7, Precision::F32),
             ] {
-                let setup = Setup { precision, ..Setup::plain(rule, order, rank) };
+                let setup = Setup { precision, ..Setup::plain(loss, Rule::Multiplicative, order, rank) };
                 let kernels = Kernels::new(order, &setup, subgroup_size, None);
                 let lanes = kernels.pass_team().lanes;
                 let name =
-                    format!("{rule:?}-order{order}-rank{rank}-{lanes}lanes-{precision:?}-{}", sources.len());
+                    format!("{loss:?}-order{order}-rank{rank}-{lanes}lanes-{precision:?}-{}", sources.len());
                 sources.entry(kernels.source(kernels.pass(Pass::Measured, buffers))).or_insert(name);
             }
         }

@@ -1,8 +1,11 @@
 //! `verify` must catch what it is there to catch.
 
+use ndarray::Array2;
+
+use super::verdict::row_sizes;
 use super::*;
-use crate::backend::{Device, Measure};
-use crate::model::Loss;
+use crate::Loss;
+use crate::backend::{Backend, Device, Measure, Pass, Rule, State};
 use crate::tensor::Workload;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,10 +79,11 @@ impl Backend for Faulty<'_> {
 
     fn measures(&mut self, count: usize) -> Result<&[Measure]> {
         self.measures = self.sound.measures(count)?.to_vec();
-        self.measures
-            .iter_mut()
-            .filter(|_| self.fault == Fault::Loss)
-            .for_each(|measure| measure.loss *= 1.001);
+        if self.fault == Fault::Loss {
+            for measure in &mut self.measures {
+                measure.loss *= 1.001;
+            }
+        }
         Ok(&self.measures)
     }
 }
@@ -98,20 +102,14 @@ fn planted_faults_are_caught_by_the_right_check() {
         ];
         let verdict = |fault| {
             let fit = Fit::ntf(6).loss(loss).iterations(20).tolerance(0.0).device(Device::cpu());
-            let faulty = |job: &Job| {
-                verify(
-                    job,
-                    &mut Faulty {
-                        sound: job.backend()?.0,
-                        fault,
-                        other_start: job.start(1),
-                        loads: 0,
-                        passes: 0,
-                        measures: Vec::new(),
-                    },
-                )
+            let job = job_of(&fit, &tensor).unwrap();
+            let Checked::Alternating(method) = &job.plan.checked else {
+                panic!("ntf refits its modes in turn")
             };
-            fit.with_job(&tensor, faulty).unwrap()
+            let updates = method.updates(&job);
+            let (sound, other_start) = (job.backend(&updates.setup).unwrap().0, updates.start(1));
+            let mut faulty = Faulty { sound, fault, other_start, loads: 0, passes: 0, measures: Vec::new() };
+            alternating::verify(&updates, &mut faulty).unwrap()
         };
         assert!(verdict(Fault::None).passed());
         for (fault, check) in faults {

@@ -18,7 +18,7 @@ use crate::{Group, Result};
 pub(crate) struct Exchange<'a> {
     group: &'a (dyn Group + 'static),
     held: &'a HeldRows,
-    packed: Vec<f32>,
+    send_buffer: Vec<f32>,
 }
 
 impl<'a> Exchange<'a> {
@@ -33,9 +33,11 @@ impl<'a> Exchange<'a> {
         let sent = match &piece.sent[..] {
             [run] => cells(run),
             runs => {
-                self.packed.clear();
-                runs.iter().for_each(|run| self.packed.extend_from_slice(cells(run)));
-                &self.packed
+                self.send_buffer.clear();
+                for run in runs {
+                    self.send_buffer.extend_from_slice(cells(run));
+                }
+                &self.send_buffer
             }
         };
         self.group.exchange_into(width, (sent, &piece.sent_counts), (ghosts, &piece.received_counts));
@@ -43,11 +45,11 @@ impl<'a> Exchange<'a> {
 
     /// Sums the new rows' column sums or Gram matrix over the processes.
     pub fn totals(&self, totals: &mut [f64]) {
-        self.group.sum(totals);
+        self.group.all_reduce(totals);
     }
 }
 
-pub(crate) struct Shared<'a> {
+pub(crate) struct Distributed<'a> {
     own: Box<dyn Backend + 'a>,
     group: &'a (dyn Group + 'static),
     /// One for each mode.
@@ -56,16 +58,15 @@ pub(crate) struct Shared<'a> {
     measures: Vec<Measure>,
 }
 
-impl<'a> Shared<'a> {
-    /// The backend itself, unless the problem is a share.
-    pub fn wrap(own: Box<dyn Backend + 'a>, problem: &Problem<'a>, setup: &Setup) -> Box<dyn Backend + 'a> {
-        let (Some(group), Some(owners)) = (problem.tensor.group(), problem.tensor.owners()) else {
+impl<'a> Distributed<'a> {
+    /// The backend itself, unless several processes have a partition of the problem each.
+    pub fn wrap(own: Box<dyn Backend + 'a>, problem: &'a Problem, setup: &Setup) -> Box<dyn Backend + 'a> {
+        let (Some(group), Some(owners)) = (problem.data.processes().group(), problem.owners()) else {
             return own;
         };
-        let group = &**group;
         let exchanges =
-            owners.modes.iter().map(|held| Exchange { group, held, packed: Vec::new() }).collect();
-        Box::new(Self { own, group, exchanges, needs_grams: setup.rule != Rule::Kl, measures: Vec::new() })
+            owners.modes.iter().map(|held| Exchange { group, held, send_buffer: Vec::new() }).collect();
+        Box::new(Self { own, group, exchanges, needs_grams: setup.has_grams(), measures: Vec::new() })
     }
 
     fn own_rows<'m>(&self, mode: usize, whole: &'m Array2<f32>) -> ArrayView2<'m, f32> {
@@ -87,12 +88,12 @@ impl<'a> Shared<'a> {
     fn gram(&self, mode: usize, factor: &Array2<f32>) -> Array2<f32> {
         let own = self.own_rows(mode, factor);
         let mut gram = cross(own, own);
-        self.group.sum(gram.cells_mut());
+        self.group.all_reduce(gram.cells_mut());
         gram.mapv(|cell| cell as f32)
     }
 }
 
-impl Backend for Shared<'_> {
+impl Backend for Distributed<'_> {
     fn load(&mut self, state: &State) -> Result<()> {
         self.measures.clear();
         let mut part = State {
@@ -113,7 +114,7 @@ impl Backend for Shared<'_> {
                 part.grams.push(self.gram(mode, factor));
             }
         }
-        // Every mode of a shared fit is free.
+        // Every mode of a fit in several processes is free.
         for (mode, previous) in state.previous.iter().enumerate() {
             part.previous.push(self.own_rows(mode, previous).to_owned());
         }
@@ -147,11 +148,11 @@ impl Backend for Shared<'_> {
 
     /// Every process has the same H, and so finds the same inverse by itself.
     fn update_rows(&mut self, mode: usize, momentum: f32, _: Option<&Array2<f32>>) -> Result<()> {
-        self.own.refit_shared(mode, momentum, false, &mut self.exchanges[mode])
+        self.own.refit_distributed(mode, momentum, false, &mut self.exchanges[mode])
     }
 
     fn pass_and_update(&mut self, mode: usize, momentum: f32) -> Result<()> {
-        self.own.refit_shared(mode, momentum, true, &mut self.exchanges[mode])
+        self.own.refit_distributed(mode, momentum, true, &mut self.exchanges[mode])
     }
 
     fn normalize(&mut self, mode: usize) -> Result<()> {
@@ -165,7 +166,7 @@ impl Backend for Shared<'_> {
     fn measures(&mut self, count: usize) -> Result<&[Measure]> {
         let new = self.own.measures(count)?.iter().skip(self.measures.len());
         let mut parts: Vec<[f64; 2]> = new.map(|measure| [measure.loss, measure.penalty]).collect();
-        self.group.sum(parts.as_flattened_mut());
+        self.group.all_reduce(parts.as_flattened_mut());
         self.measures.extend(parts.into_iter().map(|[loss, penalty]| Measure { loss, penalty }));
         Ok(&self.measures[..count])
     }

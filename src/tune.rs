@@ -7,25 +7,24 @@ use rand_distr::{Binomial, Distribution};
 use rand_pcg::Pcg64Mcg;
 use serde::Serialize;
 
-use super::fit::Fit;
-use crate::model::{Loss, Model, Solver};
-use crate::tensor::{Cuts, Tensor, Weighting};
-use crate::{Error, Result};
+use crate::solve::Plan;
+use crate::tensor::{Cuts, Partition, Tensor, Weighting};
+use crate::{Error, ErrorKind, Fit, Loss, Model, Note, Result, Setting, Solver};
 
-/// The settings that [`Fit::tune`] tries.
+/// The settings that [`Search::run`] tries.
 #[derive(Clone, Debug)]
 pub struct Search {
     /// Each of these. If there are none, ranks that about double from 2, until two in a row do no better.
     pub ranks: Vec<usize>,
     /// Under KL, each of these for each rank. If there are none, it climbs to the best.
     pub smoothings: Vec<f64>,
-    /// The share of the data to hold out.
-    pub share: f64,
+    /// The fraction of the data to hold out.
+    pub held_out: f64,
 }
 
 impl Default for Search {
     fn default() -> Self {
-        Self { ranks: Vec::new(), smoothings: Vec::new(), share: 0.1 }
+        Self { ranks: Vec::new(), smoothings: Vec::new(), held_out: 0.1 }
     }
 }
 
@@ -44,7 +43,7 @@ pub struct Trial {
     pub score: f64,
 }
 
-/// The outcome of [`Fit::tune`].
+/// The outcome of [`Search::run`].
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Tuning {
@@ -59,17 +58,24 @@ pub struct Tuning {
     pub is_likelihood: bool,
     /// The held-out entries that were scored.
     pub held_out: usize,
-    /// Their share of all held-out entries. The others have a label that occurs nowhere else.
+    /// Their fraction of all held-out entries. The others have a label that occurs nowhere else.
     pub coverage: f64,
+}
+
+impl Tuning {
+    /// What is worth knowing about this outcome.
+    pub fn notes(&self) -> Vec<Note> {
+        if self.best.score < self.baseline { vec![Note::NoBetterThanFrequency] } else { Vec::new() }
+    }
 }
 
 /// Counts are split one occurrence at a time, as two samples of one corpus would be. Other values
 /// go to one part whole.
-fn split(tensor: &Tensor, share: f64, seed: u64) -> Result<(Tensor, Tensor, f64)> {
-    let (mut random, are_counts) = (Pcg64Mcg::seed_from_u64(seed), tensor.holds_counts());
-    let held_part = |&value: &f64| match Binomial::new(value as u64, share) {
+fn split(tensor: &Tensor, fraction: f64, seed: u64) -> Result<(Tensor, Tensor, f64)> {
+    let (mut random, are_counts) = (Pcg64Mcg::seed_from_u64(seed), Partition::from(tensor).holds_counts());
+    let held_part = |&value: &f64| match Binomial::new(value as u64, fraction) {
         Ok(binomial) if are_counts => binomial.sample(&mut random) as f64,
-        _ => value * f64::from(random.random::<f64>() < share),
+        _ => value * f64::from(random.random::<f64>() < fraction),
     };
     let held: Vec<f64> = tensor.values().iter().map(held_part).collect();
     let too_small = || Error::data("there is too little data to hold any out");
@@ -84,67 +90,70 @@ fn split(tensor: &Tensor, share: f64, seed: u64) -> Result<(Tensor, Tensor, f64)
     Ok((training, test, coverage))
 }
 
-impl Fit {
-    /// Tries settings on part of a tensor, and scores them on the rest. `watch` hears of each, and may stop it. To
-    /// get the model, run this fit with the best rank and smoothing.
-    pub fn tune(
+impl Search {
+    /// Tries the settings of a fit on part of a tensor, and scores them on the rest. `watch` hears of
+    /// each, and may stop the search. To get the model, run the fit with the best rank and smoothing.
+    pub fn run(
         &self,
+        fit: &Fit,
         tensor: &Tensor,
-        search: &Search,
         mut watch: impl FnMut(Trial) -> ControlFlow<()>,
     ) -> Result<Tuning> {
-        if !(search.share > 0.0 && search.share < 1.0) {
-            return Err(Error::options("the share to hold out must lie between 0 and 1"));
+        if !(self.held_out > 0.0 && self.held_out < 1.0) {
+            return Err(Error::out_of_range(Setting::HeldOut, self.held_out, "between 0 and 1"));
         }
-        let (options, fit) = (&self.options, self.clone().cuts(Cuts::default()));
-        let (training, test, coverage) = split(&tensor.cut(&options.cuts)?, search.share, options.seed)?;
-        let test = test.weighted(options.weight)?;
-        let is_likelihood = options.loss == Loss::Kl && options.weight == Weighting::None;
-        let score = |model: Model| match is_likelihood {
-            true => {
+        let (plan, fit) = (Plan::new(fit)?, fit.clone().cuts(Cuts::default()));
+        let (training, test, coverage) = split(&tensor.cut(&plan.cuts)?, self.held_out, plan.schedule.seed)?;
+        let test = Partition::from(&test.weighted(plan.weight)?);
+        let is_likelihood = match plan.loss {
+            Loss::Kl => plan.weight == Weighting::None,
+            Loss::Frobenius => false,
+        };
+        let score = |model: Model| {
+            if is_likelihood {
+                let total = training.summary().total;
                 test.summary().total.recip()
-                    * model.sum_over(&test, |x, m| {
-                        x * (m / training.summary().total).max(f64::MIN_POSITIVE).ln()
-                    })
-            }
-            false => {
+                    * model.sum_over(&test, |x, m| x * (m / total).max(f64::MIN_POSITIVE).ln())
+            } else {
                 model.sum_over(&test, |x, m| x * m) / (test.summary().squares * model.squared_norm()).sqrt()
             }
         };
-        let smoothings = match options.loss {
-            _ if !search.smoothings.is_empty() => &search.smoothings[..],
-            Loss::Kl => &SMOOTHINGS[usize::from(options.solver == Solver::Gibbs)..],
-            Loss::Frobenius => &[0.0],
+        let smoothings = if !self.smoothings.is_empty() {
+            &self.smoothings[..]
+        } else if !plan.loss.formula().takes_smoothing() {
+            &[0.0]
+        } else if plan.solver == Solver::Gibbs {
+            // The sampler cannot do without any.
+            &SMOOTHINGS[1..]
+        } else {
+            &SMOOTHINGS
         };
         let mut trials: Vec<Trial> = Vec::new();
         let mut attempt = |rank: usize, smoothing: f64| -> Result<f64> {
-            let score = score(fit.clone().ranks(&[rank]).smoothing(smoothing).run(&training)?);
+            let score = score(fit.clone().rank(rank).smoothing(smoothing).run(&training)?);
             trials.push(Trial { rank, smoothing, score });
             Error::unless_onward(watch(Trial { rank, smoothing, score }))?;
             Ok(score)
         };
-        let (mut at, mut highest, mut setbacks) = (smoothings.len() / 2, f64::NEG_INFINITY, 0);
-        for &rank in if search.ranks.is_empty() { &RANKS[..] } else { &search.ranks } {
-            let top = match search.smoothings.is_empty() {
-                true => climb(&mut at, smoothings.len(), |at| attempt(rank, smoothings[at])),
-                false => smoothings
-                    .iter()
-                    .try_fold(f64::NEG_INFINITY, |top, &smoothing| Ok(top.max(attempt(rank, smoothing)?))),
+        let chooses_ranks = self.ranks.is_empty();
+        let (mut at, mut highest, mut failures) = (smoothings.len() / 2, f64::NEG_INFINITY, 0);
+        for &rank in if chooses_ranks { &RANKS[..] } else { &self.ranks } {
+            let score_at = |at: usize| attempt(rank, smoothings[at]);
+            let top = if self.smoothings.is_empty() {
+                climb(&mut at, smoothings.len(), score_at)
+            } else {
+                try_all(smoothings.len(), score_at)
             };
-            let top = match top {
-                // The search has outgrown the machine, or a Tucker core's limit.
-                Err(error)
-                    if matches!(error.kind(), crate::ErrorKind::TooLarge | crate::ErrorKind::OutOfMemory)
-                        && search.ranks.is_empty()
-                        && rank > RANKS[0] =>
-                {
-                    break;
-                }
-                top => top?,
-            };
-            setbacks = if top > highest + 1e-4 * top.abs() { 0 } else { setbacks + 1 };
+            // The search may outgrow the machine, or a Tucker core's limit.
+            let is_too_large =
+                |error: &Error| matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::OutOfMemory);
+            if chooses_ranks && rank > RANKS[0] && top.as_ref().is_err_and(is_too_large) {
+                break;
+            }
+            let top = top?;
+            failures = if top > highest + 1e-4 * top.abs() { 0 } else { failures + 1 };
             highest = highest.max(top);
-            if setbacks == 2 && search.ranks.is_empty() {
+            if chooses_ranks && failures == 2 {
                 break;
             }
         }
@@ -152,9 +161,20 @@ impl Fit {
         let best = trials.iter().fold(trials[0], |best, &trial| {
             if trial.score > best.score + 1e-6 * best.score.abs() { trial } else { best }
         });
-        let baseline = score(fit.ranks(&[1]).solver(Solver::Auto).smoothing(0.0).ensemble(1).run(&training)?);
-        Ok(Tuning { trials, best, baseline, is_likelihood, held_out: test.nonzeros(), coverage })
+        let baseline = score(
+            fit.rank(1).loss(plan.loss).solver(Solver::Auto).smoothing(0.0).ensemble(1).run(&training)?,
+        );
+        Ok(Tuning { trials, best, baseline, is_likelihood, held_out: test.nonzeros() as usize, coverage })
     }
+}
+
+/// The highest score of all places below `len`.
+fn try_all(len: usize, mut score: impl FnMut(usize) -> Result<f64>) -> Result<f64> {
+    let mut top = f64::NEG_INFINITY;
+    for at in 0..len {
+        top = top.max(score(at)?);
+    }
+    Ok(top)
 }
 
 /// Moves `at` to a place below `len` that scores no less than its neighbours, and gives that score.

@@ -1,32 +1,30 @@
-//! Tucker decomposition by higher-order orthogonal iteration, with one step of subspace iteration
-//! in the place of each SVD (HOQRI). So the unfolding Y is never held whole.
+//! The factors and the core of a Tucker model, and the step that refits one factor.
 
 use ndarray::{Array2, ArrayD, Axis};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::job::Job;
-use super::reduce::{Listener, Trace};
 use crate::Result;
-use crate::backend::{Contraction, Projector};
+use crate::backend::{Contraction, Projector, Setup};
 use crate::dense::{cross, left_singular, product, rotate, whitener};
-use crate::model::{Model, Stop, fold, unfold};
+use crate::model::{fold, unfold};
 
 /// Directions weaker than this, by their squares, are left out of a step. They may come back.
-const LEAST_SHARE: f64 = 1e-10;
+const LEAST_STRENGTH: f64 = 1e-10;
 const LEAST_INDEPENDENCE: f64 = 1e-4;
 
-pub(super) struct Tucker {
+#[derive(Clone)]
+pub(crate) struct Decomposition {
     /// With orthonormal columns, or zero ones.
     pub factors: Vec<Array2<f32>>,
-    core: ArrayD<f64>,
+    pub core: ArrayD<f64>,
 }
 
-impl Tucker {
-    pub fn random(job: &Job, seed: u64) -> Result<Self> {
-        let ranks: Vec<usize> = (0..job.problem.order()).map(|mode| job.setup.columns(mode)).collect();
+impl Decomposition {
+    pub fn random(shape: &[usize], setup: &Setup, seed: u64) -> Result<Self> {
+        let ranks: Vec<usize> = (0..shape.len()).map(|mode| setup.columns(mode)).collect();
         let (mut random, mut factors) = (Pcg64Mcg::seed_from_u64(seed), Vec::new());
-        for (&rows, &rank) in job.problem.shape().iter().zip(&ranks) {
+        for (&rows, &rank) in shape.iter().zip(&ranks) {
             let mut factor = Array2::from_shape_simple_fn((rows, rank), || random.random::<f32>() - 0.5);
             // The second time mends what rounding left of the first.
             for _ in 0..2 {
@@ -39,10 +37,10 @@ impl Tucker {
     }
 
     pub fn load(&self, projector: &mut dyn Projector) -> Result<()> {
-        self.factors
-            .iter()
-            .enumerate()
-            .try_for_each(|(mode, factor)| projector.set_factor(mode, factor.view()))
+        for (mode, factor) in self.factors.iter().enumerate() {
+            projector.set_factor(mode, factor.view())?;
+        }
+        Ok(())
     }
 
     /// The core's right singular vectors. They make Y·P's columns nearly orthogonal already, which
@@ -51,10 +49,10 @@ impl Tucker {
         Ok(left_singular(unfold(&self.core, mode).t())?.1.mapv(|cell| cell as f32))
     }
 
-    fn refit(&mut self, projector: &mut dyn Projector, mode: usize) -> Result<()> {
+    pub fn refit(&mut self, projector: &mut dyn Projector, mode: usize) -> Result<()> {
         let Contraction { mut rows, core } = projector.contract(mode, self.projection(mode)?.view())?;
         let mut gram = cross(rows.view(), rows.view());
-        let least = LEAST_SHARE * gram.diag().fold(0.0, |most: f64, &square| most.max(square));
+        let least = LEAST_STRENGTH * gram.diag().fold(0.0, |most: f64, &square| most.max(square));
         gram.diag_mut().mapv_inplace(|square| if square > least { square } else { 0.0 });
         let (values, whitener) = whitener(&gram, LEAST_INDEPENDENCE)?;
         let whitener = whitener * values.mapv(|value| f64::from(value > LEAST_INDEPENDENCE));
@@ -65,8 +63,8 @@ impl Tucker {
     }
 
     /// Turns each factor so that the core's slices are orthogonal and fall in size, and so that the
-    /// columns' sums are positive. That makes the model unique.
-    fn settle(&mut self) -> Result<()> {
+    /// columns' sums are positive.
+    pub fn make_unique(&mut self) -> Result<()> {
         for (mode, factor) in self.factors.iter_mut().enumerate() {
             let unfolding = unfold(&self.core, mode);
             let (_, rotation) = left_singular(unfolding.view())?;
@@ -77,24 +75,4 @@ impl Tucker {
         }
         Ok(())
     }
-}
-
-pub(super) fn fit(job: &Job, projector: &mut dyn Projector, seed: u64, watch: Listener) -> Result<Model> {
-    let (mut tucker, mut trace) = (Tucker::random(job, seed)?, Trace::new(job, watch));
-    tucker.load(projector)?;
-    let (mut energy, mut calm) = (0.0, 0);
-    let stop = loop {
-        (0..job.problem.order()).try_for_each(|mode| tucker.refit(projector, mode))?;
-        let before = std::mem::replace(&mut energy, tucker.core.pow2().sum());
-        trace.push(energy)?;
-        let small = job.options.tolerance.max(4.0 * f64::from(f32::EPSILON)) * energy;
-        calm = if job.options.tolerance > 0.0 && (energy - before).abs() <= small { calm + 1 } else { 0 };
-        if calm == 2 {
-            break Stop::Converged;
-        } else if trace.len() >= job.options.iterations {
-            break Stop::IterationLimit;
-        }
-    };
-    tucker.settle()?;
-    Model::from_tucker(job.problem, tucker.factors, &tucker.core, trace.finish(stop, energy))
 }

@@ -3,7 +3,6 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use super::Kind;
 use crate::dense::RowMajor;
 
 /// Fixed, so that sums do not depend on the thread count.
@@ -16,11 +15,6 @@ pub(crate) enum Norm {
 }
 
 impl Norm {
-    /// The norm of a stored model's columns.
-    pub fn of(kind: Kind) -> Self {
-        if kind == Kind::Ntf { Self::Sum } else { Self::Length }
-    }
-
     /// Each column's norm, summed in `f64`.
     pub fn of_columns(self, factor: &Array2<f32>) -> Vec<f64> {
         let (rank, factor) = (factor.ncols(), factor.as_standard_layout());
@@ -28,14 +22,17 @@ impl Norm {
             let mut sums = vec![0.0; rank];
             for row in rows.chunks_exact(rank) {
                 for (sum, cell) in sums.iter_mut().zip(row.iter().copied().map(f64::from)) {
-                    *sum += if self == Self::Sum { cell } else { cell * cell };
+                    *sum += match self {
+                        Self::Sum => cell,
+                        Self::Length => cell * cell,
+                    };
                 }
             }
             sums
         };
         let parts: Vec<Vec<f64>> = factor.cells().par_chunks(TASK_ROWS * rank).map(task).collect();
         let sums = (0..rank).map(|r| parts.iter().map(|part| part[r]).sum::<f64>());
-        sums.map(|sum| if self == Self::Sum { sum } else { sum.sqrt() }).collect()
+        sums.map(|sum| self.of_total(sum)).collect()
     }
 
     /// Scales each column to 1 and gives its old norm. A zero column becomes a flat one.
@@ -53,6 +50,16 @@ impl Norm {
 
     /// Each cell of a flat unit column.
     pub fn flat_cell(self, rows: usize) -> f32 {
-        1.0 / if self == Self::Sum { rows as f32 } else { (rows as f32).sqrt() }
+        match self {
+            Self::Sum => 1.0 / rows as f32,
+            Self::Length => 1.0 / (rows as f32).sqrt(),
+        }
+    }
+
+    fn of_total(self, total: f64) -> f64 {
+        match self {
+            Self::Sum => total,
+            Self::Length => total.sqrt(),
+        }
     }
 }

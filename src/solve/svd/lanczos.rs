@@ -11,7 +11,7 @@ use rand_pcg::Pcg64Mcg;
 
 use crate::Result;
 use crate::backend::Columns::{Basis, Block, Residual};
-use crate::backend::Krylov;
+use crate::backend::{Krylov, Projector};
 use crate::dense::{eigen, product, whitener};
 
 /// The vectors that the operator takes at a time.
@@ -35,7 +35,7 @@ pub(super) fn basis_columns(dimension: usize, rank: usize) -> usize {
 pub(super) struct Lanczos<'a> {
     /// The basis has orthonormal columns. The block is the next to be applied, and a copy of it
     /// follows the first `len` of them.
-    vectors: Box<dyn Krylov + 'a>,
+    vectors: Box<dyn Krylov<'a> + 'a>,
     dimension: usize,
     rank: usize,
     random: Pcg64Mcg,
@@ -57,7 +57,7 @@ pub(super) struct Estimates {
 
 impl<'a> Lanczos<'a> {
     /// `vectors` must have [`basis_columns`] of length `dimension`.
-    pub fn new(vectors: Box<dyn Krylov + 'a>, dimension: usize, rank: usize, seed: u64) -> Result<Self> {
+    pub fn new(vectors: Box<dyn Krylov<'a> + 'a>, dimension: usize, rank: usize, seed: u64) -> Result<Self> {
         let columns = basis_columns(dimension, rank);
         let side = if columns == 0 { dimension } else { columns };
         let mut lanczos = Self {
@@ -202,9 +202,14 @@ impl<'a> Lanczos<'a> {
         Ok(overlaps)
     }
 
+    /// Frees the vectors.
+    pub fn into_projector(self) -> &'a mut dyn Projector {
+        self.vectors.into_projector()
+    }
+
     /// The leading vectors as columns.
-    pub fn into_vectors(mut self) -> Result<Array2<f32>> {
-        match self.whole {
+    pub fn leading_vectors(&mut self) -> Result<Array2<f32>> {
+        match &self.whole {
             Some(whole) => Ok(whole.slice(s![.., ..self.rank]).to_owned()),
             None => self.vectors.basis(self.rank),
         }

@@ -4,13 +4,13 @@ use std::ops::ControlFlow;
 
 use serde::Serialize;
 
-use super::{Verdict, check_kernels};
-use crate::backend::{Device, GpuOptions, Precision, Reference, Rule};
+use super::alternating::check_kernels;
+use super::{Verdict, job_of};
+use crate::backend::{Device, GpuOptions, Precision, Rule};
 use crate::limits::MAX_RANK;
-use crate::model::{Loss, Solver};
-use crate::solve::Fit;
+use crate::solve::Checked;
 use crate::tensor::Workload;
-use crate::{Error, Result};
+use crate::{Error, Fit, Loss, Result, Solver};
 
 /// The iterations of a whole run: two checks of the objective, and enough for momentum to act.
 const ITERATIONS: usize = 8;
@@ -45,16 +45,20 @@ impl Case {
         Self::new(name, fit, &[20, 300, 400], 20_000)
     }
 
+    fn on(self, device: Device) -> Self {
+        Self { fit: self.fit.device(device), ..self }
+    }
+
     fn run(&self) -> Result<Verdict> {
         let tensor = self.tensor.generate(0)?;
-        if self.has_run {
-            return self.fit.verify(&tensor);
+        if !self.has_run {
+            let job = job_of(&self.fit, &tensor)?;
+            if let Checked::Alternating(method) = &job.plan.checked {
+                let updates = method.updates(&job);
+                return check_kernels(&updates, &mut *job.backend(&updates.setup)?.0, &updates.start(0));
+            }
         }
-        self.fit.with_job(&tensor, |job| {
-            let (mut verdict, mut reference) = (Verdict::default(), Reference::new(job.problem, &job.setup));
-            check_kernels(job, &mut *job.backend()?.0, &mut reference, &job.start(0), &mut verdict)?;
-            Ok(verdict)
-        })
+        super::fit(&self.fit, &tensor)
     }
 }
 
@@ -101,8 +105,11 @@ fn methods() -> Vec<Case> {
 /// A rank for each way in which the device lays threads or vectors over a row.
 fn widths(device: &Device, suffix: &str) -> Vec<Case> {
     let mut cases = Vec::new();
-    for (rule, name, fit) in [(Rule::Kl, "KL", kl as fn(usize) -> Fit), (Rule::Hals, "HALS", hals)] {
-        for (rank, layout) in device.row_layouts(rule) {
+    for (loss, rule, name, fit) in [
+        (Loss::Kl, Rule::Multiplicative, "KL", kl as fn(usize) -> Fit),
+        (Loss::Frobenius, Rule::Hals, "HALS", hals),
+    ] {
+        for (rank, layout) in device.row_layouts(loss, rule) {
             let name = format!("{name}, rank {rank}: {layout}{suffix}");
             let case = Case::new(name, fit(rank).device(device.clone()), &[12, 30, 45], 1200);
             cases.push(Case { has_run: false, ..case });
@@ -120,10 +127,9 @@ fn gpu_cases(device: &Device) -> Result<Vec<Case>> {
     if device.has_subgroups() {
         cases.extend(widths(&baseline, ", baseline limits"));
     }
-    let mut add = |mut case: Case, base: &Device, memory, binding| {
+    let mut add = |case: Case, base: &Device, memory, binding| {
         let change = |options: &mut GpuOptions| (options.memory, options.binding) = (memory, binding);
-        case.fit.device = base.with_options(change)?;
-        cases.push(case);
+        cases.extend(base.with_options(change)?.map(|device| case.on(device)));
         Ok::<(), Error>(())
     };
     // These entries take twice the budget.
@@ -143,29 +149,24 @@ fn gpu_cases(device: &Device) -> Result<Vec<Case>> {
     Ok(cases)
 }
 
-impl Device {
-    /// Compares this device with the reference on built-in cases, which reach every kernel, every
-    /// width of a team, both precisions, and streaming. `watch` hears of each case before it runs,
-    /// with how many are done and how many there are, and may end the check.
-    pub fn verify(
-        &self,
-        mut watch: impl FnMut(&str, usize, usize) -> ControlFlow<()>,
-    ) -> Result<Vec<CaseVerdict>> {
-        let device = self.for_large_jobs();
-        let mut cases = methods();
-        cases
-            .push(Case { has_run: false, ..Case::new("KL, the highest rank", kl(MAX_RANK), &[12, 30], 300) });
-        for case in &mut cases {
-            case.fit.device = Some(device.clone());
-        }
-        cases.extend(widths(&device, ""));
-        cases.extend(gpu_cases(&device)?);
+/// Compares a device with the reference on built-in cases, which reach every kernel, every
+/// width of a team, both precisions, and streaming. `watch` hears of each case before it runs,
+/// with how many are done and how many there are, and may end the check.
+pub fn device(
+    device: &Device,
+    mut watch: impl FnMut(&str, usize, usize) -> ControlFlow<()>,
+) -> Result<Vec<CaseVerdict>> {
+    let device = device.for_large_jobs();
+    let mut cases = methods();
+    cases.push(Case { has_run: false, ..Case::new("KL, the highest rank", kl(MAX_RANK), &[12, 30], 300) });
+    let mut cases: Vec<Case> = cases.into_iter().map(|case| case.on(device.clone())).collect();
+    cases.extend(widths(&device, ""));
+    cases.extend(gpu_cases(&device)?);
 
-        let mut verdicts = Vec::new();
-        for (done, case) in cases.iter().enumerate() {
-            Error::unless_onward(watch(&case.name, done, cases.len()))?;
-            verdicts.push(CaseVerdict { name: case.name.clone(), verdict: case.run()? });
-        }
-        Ok(verdicts)
+    let mut verdicts = Vec::new();
+    for (done, case) in cases.iter().enumerate() {
+        Error::unless_onward(watch(&case.name, done, cases.len()))?;
+        verdicts.push(CaseVerdict { name: case.name.clone(), verdict: case.run()? });
     }
+    Ok(verdicts)
 }

@@ -1,22 +1,16 @@
-//! The KL model as a mixture, fitted by collapsed Gibbs sampling.
-//!
-//! Each count belongs to one component, and is drawn again in turn given all the others. So no
-//! count ever supports itself, which is how an optimizer overfits rare tuples. The model is the mean
-//! over the second half of the sweeps. A chain is sequential, but an ensemble's run side by side.
+//! One chain of the sampler.
 
 use ndarray::Array2;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
-use rayon::prelude::*;
 
-use super::job::Job;
-use super::{Progress, Watch};
-use crate::Result;
-use crate::dense::vectorized;
-use crate::limits::{ensure_memory, free_memory};
-use crate::model::{Model, Norm, Stop};
+use super::ChainState;
+use crate::dense::{RowMajor, vectorized};
+use crate::norm::Norm;
 use crate::pages::Pages;
-use crate::tensor::{Marginal, Problem, Rows};
+use crate::solve::{Job, Run};
+use crate::tensor::{Marginal, Problem, Rows, Tensor};
+use crate::{Model, Result, Stop};
 
 /// A larger count moves in this many equal pieces, so that a sweep costs by the entry.
 const MOST_PIECES: f64 = 8.0;
@@ -28,10 +22,12 @@ const RECOUNT_EVERY: usize = 16;
 const LANES: usize = 16;
 type Line = [f32; LANES];
 
-/// What the chains share.
-struct Mixture<'a> {
-    problem: &'a Problem<'a>,
-    rank: usize,
+/// What the chains have in common.
+pub(super) struct Mixture<'a> {
+    pub problem: &'a Problem,
+    tensor: &'a Tensor,
+    pub rank: usize,
+    sweeps: usize,
     /// By mode, then by row: the pseudo-count, and what brings the row's counts near 1.
     priors: Vec<Vec<[f32; 2]>>,
     /// One over the mean size of a component, which is the unit of sizes.
@@ -50,9 +46,9 @@ fn pieces(value: f64) -> usize {
 }
 
 impl<'a> Mixture<'a> {
-    fn new(job: &Job<'a>) -> Self {
-        let (problem, rank, smoothing) = (job.problem, job.options.rank, job.options.smoothing);
-        let summary = problem.tensor.summary();
+    pub fn new(job: &'a Job, smoothing: f64) -> Result<Self> {
+        let (problem, rank, sweeps) = (&job.problem, job.plan.rank, job.plan.schedule.iterations);
+        let summary = problem.data.summary();
         let prior = |(rows, marginal): (&Rows, &Marginal)| {
             let totals = || rows.indices.iter().map(|&index| marginal.totals[index as usize]);
             let mean = totals().map(|total| total.powf(PRIOR_POWER)).sum::<f64>() / rows.len() as f64;
@@ -65,7 +61,48 @@ impl<'a> Mixture<'a> {
         let priors = problem.modes.iter().zip(&summary.marginals).map(prior).collect();
         let per_unit = rank as f64 / summary.total;
         let masses = problem.shape().into_iter().map(|rows| smoothing * rows as f64 * per_unit).collect();
-        Self { problem, rank, priors, per_unit, masses }
+        Ok(Self { problem, tensor: problem.data.whole()?, rank, sweeps, priors, per_unit, masses })
+    }
+
+    /// The draws of one sweep.
+    pub fn pieces(&self) -> usize {
+        self.tensor.values().iter().copied().map(pieces).sum()
+    }
+
+    /// One matrix per mode, without the padding of its rows.
+    fn unpadded(&self, arrays: &[Pages<Line>]) -> Vec<Array2<f32>> {
+        let width = self.lines() * LANES;
+        let matrix = |cells: &[f32]| {
+            Array2::from_shape_fn((cells.len() / width, self.rank), |(row, r)| cells[row * width + r])
+        };
+        arrays.iter().map(|lines| matrix(lines.as_flattened())).collect()
+    }
+
+    fn pad(&self, matrices: &[Array2<f32>], arrays: &mut [Pages<Line>]) {
+        for (matrix, lines) in matrices.iter().zip(arrays) {
+            for (row, padded) in
+                matrix.cells().chunks_exact(self.rank).zip(lines.chunks_exact_mut(self.lines()))
+            {
+                padded.as_flattened_mut()[..self.rank].copy_from_slice(row);
+            }
+        }
+    }
+
+    /// The mean of a finished chain's kept sweeps. Its loss is yet to be measured.
+    pub fn model(&self, job: &Job, state: ChainState) -> Result<Model> {
+        let kept_sweeps = (0..self.sweeps).filter(|&done| is_kept(done, self.sweeps)).count() as f32;
+        let mut factors: Vec<Array2<f32>> = state.kept.into_iter().map(|sums| sums / kept_sweeps).collect();
+        let weights: Vec<f32> =
+            Norm::Sum.of_columns(&factors[0]).iter().map(|size| (size * self.problem.scale) as f32).collect();
+        for (factor, priors) in factors.iter_mut().zip(&self.priors) {
+            for (mut row, [prior, _]) in factor.rows_mut().into_iter().zip(priors) {
+                row += *prior;
+            }
+            Norm::Sum.normalize(factor);
+        }
+        let mut training = job.training(Stop::IterationLimit, 0.0, &[]);
+        training.history = state.history;
+        Model::from_solution(self.problem, factors, &weights, None, training)
     }
 
     fn lines(&self) -> usize {
@@ -74,7 +111,7 @@ impl<'a> Mixture<'a> {
 
     /// A component's weight over its columns' sums, in units that keep it near 1.
     #[inline(always)]
-    fn share<const ORDER: usize>(&self, size: f64) -> f32 {
+    fn weight<const ORDER: usize>(&self, size: f64) -> f32 {
         let (size, mut sums) = (size.max(0.0) * self.per_unit, 1.0);
         for mass in &self.masses[..ORDER] {
             sums *= size + mass;
@@ -83,7 +120,7 @@ impl<'a> Mixture<'a> {
     }
 }
 
-struct Chain<'a> {
+pub(super) struct Chain<'a> {
     mixture: &'a Mixture<'a>,
     random: Pcg64Mcg,
     /// The component of each piece.
@@ -97,10 +134,9 @@ struct Chain<'a> {
 }
 
 impl<'a> Chain<'a> {
-    fn new(mixture: &'a Mixture, seed: u64) -> Result<Self> {
+    pub fn new(mixture: &'a Mixture, seed: u64) -> Result<Self> {
         let (mut random, problem) = (Pcg64Mcg::seed_from_u64(seed), mixture.problem);
-        let count = problem.tensor.values().iter().copied().map(pieces).sum();
-        let components = (0..count).map(|_| random.random_range(0..mixture.rank as u16)).collect();
+        let components = (0..mixture.pieces()).map(|_| random.random_range(0..mixture.rank as u16)).collect();
         let zeros = || {
             problem
                 .shape()
@@ -119,18 +155,29 @@ impl<'a> Chain<'a> {
         })
     }
 
+    /// Takes a new chain to where one with the same seed was paused.
+    pub fn restore(&mut self, state: ChainState) {
+        // Each draw takes one step of the generator.
+        self.random.advance(state.history.len() as u128 * self.components.len() as u128);
+        self.mixture.pad(&state.counts, &mut self.counts);
+        self.mixture.pad(&state.kept, &mut self.kept);
+        (self.components, self.sizes, self.history) = (state.components, state.sizes, state.history);
+    }
+
     fn recount(&mut self) {
-        let (Mixture { problem, rank, .. }, lines, mut components) =
+        let (Mixture { problem, tensor, rank, .. }, lines, mut components) =
             (self.mixture, self.mixture.lines(), self.components.iter());
-        self.counts.iter_mut().for_each(|counts| counts.fill([0.0; LANES]));
+        for counts in &mut self.counts {
+            counts.fill([0.0; LANES]);
+        }
         self.sizes = vec![0.0; *rank];
-        for (entry, &value) in problem.tensor.values().iter().enumerate() {
+        for (entry, &value) in tensor.values().iter().enumerate() {
             let piece = value / pieces(value) as f64;
             for component in components.by_ref().take(pieces(value)).map(|&component| usize::from(component))
             {
                 self.sizes[component] += piece;
                 for (mode, (counts, rows)) in self.counts.iter_mut().zip(&problem.modes).enumerate() {
-                    let row = rows.row(problem.tensor.indices(mode)[entry]) as usize;
+                    let row = rows.row(tensor.indices(mode)[entry]) as usize;
                     counts[row * lines..].as_flattened_mut()[component] += piece as f32;
                 }
             }
@@ -157,20 +204,14 @@ impl<'a> Chain<'a> {
     /// By indices, since iterator adapters are not always inlined, which would lose the vectors.
     fn draw_all<const ORDER: usize>(&mut self, is_kept: bool) -> f64 {
         let Self { mixture, random, components, counts, kept, sizes, .. } = self;
-        let (lines, Problem { tensor, modes, .. }) = (mixture.lines(), mixture.problem);
-        let [counts, kept] = [counts, kept].map(|arrays| {
-            let mut arrays = arrays.iter_mut();
-            std::array::from_fn::<&mut [Line], ORDER, _>(|_| {
-                arrays.next().map(|array| &mut **array).unwrap_or_default()
-            })
-        });
+        let (lines, tensor, modes) = (mixture.lines(), mixture.tensor, &mixture.problem.modes);
+        let counts: [&mut [Line]; ORDER] = by_mode(counts);
+        let kept: [&mut [Line]; ORDER] = by_mode(kept);
         let indices: [&[u32]; ORDER] = std::array::from_fn(|mode| tensor.indices(mode));
-        let (mut shares, mut odds) = (vec![[0.0; LANES]; lines], vec![[0.0; LANES]; lines]);
-        shares
-            .as_flattened_mut()
-            .iter_mut()
-            .zip(&*sizes)
-            .for_each(|(share, &size)| *share = mixture.share::<ORDER>(size));
+        let (mut weights, mut odds) = (vec![[0.0; LANES]; lines], vec![[0.0; LANES]; lines]);
+        for (weight, &size) in weights.as_flattened_mut().iter_mut().zip(&*sizes) {
+            *weight = mixture.weight::<ORDER>(size);
+        }
         let (mut components, mut loss) = (&mut components[..], 0.0);
         vectorized(
             #[inline(always)]
@@ -184,12 +225,15 @@ impl<'a> Chain<'a> {
                     }
                     let (piece, mut sum) =
                         (if value <= 1.0 { value } else { value / pieces(value) as f64 }, 0.0);
-                    for component in components.split_off_mut(..pieces(value)).unwrap_or_default() {
+                    let own_components;
+                    (own_components, components) =
+                        std::mem::take(&mut components).split_at_mut(pieces(value));
+                    for component in own_components {
                         macro_rules! shift {
                             ($piece:expr) => {{
                                 let at = usize::from(*component);
                                 sizes[at] += $piece;
-                                shares.as_flattened_mut()[at] = mixture.share::<ORDER>(sizes[at]);
+                                weights.as_flattened_mut()[at] = mixture.weight::<ORDER>(sizes[at]);
                                 for mode in 0..ORDER {
                                     let count = &mut counts[mode][starts[mode] + at / LANES][at % LANES];
                                     *count = (*count + $piece as f32).max(0.0);
@@ -198,7 +242,7 @@ impl<'a> Chain<'a> {
                         }
                         shift!(-piece);
                         for line in 0..lines {
-                            let mut own = shares[line];
+                            let mut own = weights[line];
                             for mode in 0..ORDER {
                                 let [prior, scale] = priors[mode];
                                 own = by_lane(own, counts[mode][starts[mode] + line], |odds, count| {
@@ -227,27 +271,43 @@ impl<'a> Chain<'a> {
         );
         loss
     }
+}
 
-    fn into_model(self, job: &Job) -> Result<Model> {
-        let (rank, sweeps) = (
-            self.mixture.rank,
-            (0..job.options.iterations).filter(|&done| is_kept(done, job.options.iterations)).count() as f32,
-        );
-        let mean = |kept: &Pages<Line>| {
-            let (cells, width) = (kept.as_flattened(), self.mixture.lines() * LANES);
-            Array2::from_shape_fn((cells.len() / width, rank), |(row, r)| cells[row * width + r] / sweeps)
-        };
-        let mut factors: Vec<Array2<f32>> = self.kept.iter().map(mean).collect();
-        let weights: Vec<f32> =
-            Norm::Sum.of_columns(&factors[0]).iter().map(|size| (size * job.problem.scale) as f32).collect();
-        for (factor, priors) in factors.iter_mut().zip(&self.mixture.priors) {
-            factor.rows_mut().into_iter().zip(priors).for_each(|(mut row, [prior, _])| row += *prior);
-            Norm::Sum.normalize(factor);
-        }
-        let mut training = job.training(Stop::IterationLimit, 0.0, &[]);
-        training.history = self.history;
-        Model::from_solution(job.problem, factors, &weights, None, training)
+impl Run<ChainState> for Chain<'_> {
+    fn iterations(&self) -> usize {
+        self.history.len()
     }
+
+    fn loss(&self) -> Option<f64> {
+        self.history.last().copied()
+    }
+
+    /// A chain never comes to rest, so it always runs to the limit.
+    fn step(&mut self) -> Result<bool> {
+        self.sweep(is_kept(self.history.len(), self.mixture.sweeps));
+        Ok(false)
+    }
+
+    fn pause(&mut self) -> Result<ChainState> {
+        Ok(ChainState {
+            kept: self.mixture.unpadded(&self.kept),
+            history: self.history.clone(),
+            components: self.components.clone(),
+            counts: self.mixture.unpadded(&self.counts),
+            sizes: self.sizes.clone(),
+        })
+    }
+
+    fn finish(self: Box<Self>, _: Stop) -> Result<ChainState> {
+        let Self { mixture, kept, history, counts, .. } = *self;
+        drop(counts);
+        Ok(ChainState { kept: mixture.unpadded(&kept), history, ..ChainState::default() })
+    }
+}
+
+fn by_mode<const ORDER: usize>(arrays: &mut [Pages<Line>]) -> [&mut [Line]; ORDER] {
+    let mut arrays = arrays.iter_mut();
+    std::array::from_fn(|_| &mut **arrays.next().expect("there is an array for each mode"))
 }
 
 #[inline(always)]
@@ -258,10 +318,10 @@ fn by_lane(mut a: Line, b: Line, join: impl Fn(f32, f32) -> f32) -> Line {
     a
 }
 
-/// The place at which the running sum of the odds passes this share of their sum, and that sum.
+/// The place at which the running sum of the odds passes this fraction of their sum, and that sum.
 /// It picks a lane and then a line, each without a branch.
 #[inline(always)]
-fn draw(odds: &[Line], share: f32) -> (usize, f32) {
+fn draw(odds: &[Line], fraction: f32) -> (usize, f32) {
     let mut lanes = [0.0; LANES];
     for line in odds {
         lanes = by_lane(lanes, *line, |sum, odds| sum + odds);
@@ -270,7 +330,7 @@ fn draw(odds: &[Line], share: f32) -> (usize, f32) {
     for lane in 0..LANES {
         running[lane + 1] = running[lane] + lanes[lane];
     }
-    let target = share * running[LANES];
+    let target = fraction * running[LANES];
     let lane = running[1..LANES].iter().filter(|&&sum| sum <= target).count();
     let (mut sum, mut line) = (running[lane], 0);
     for odds in &odds[..odds.len() - 1] {
@@ -278,29 +338,4 @@ fn draw(odds: &[Line], share: f32) -> (usize, f32) {
         line += usize::from(sum <= target);
     }
     (line * LANES + lane, running[LANES].max(f32::MIN_POSITIVE))
-}
-
-/// One model for each run. Their losses are yet to be measured.
-pub(super) fn sample(job: &Job, watch: &mut impl Watch) -> Result<Vec<Model>> {
-    let (mixture, options, threads) = (Mixture::new(job), job.options, rayon::current_num_threads());
-    let per_chain =
-        12 * options.rank * job.problem.shape().iter().sum::<usize>() + 2 * job.problem.tensor.nonzeros();
-    ensure_memory(per_chain as u64, || "a chain of the sampler".into())?;
-    let at_once = threads.min((free_memory() / 2 / per_chain as u64) as usize).max(1);
-    let mut models = Vec::new();
-    for first in (0..options.runs()).step_by(at_once) {
-        let chain = |run: usize| Chain::new(&mixture, options.seed.wrapping_add(run as u64));
-        let mut chains = (first..options.runs()).take(at_once).map(chain).collect::<Result<Vec<_>>>()?;
-        for done in 0..options.iterations {
-            chains.par_iter_mut().for_each(|chain| chain.sweep(is_kept(done, options.iterations)));
-            watch(Progress {
-                restart: first,
-                iteration: done + 1,
-                limit: options.iterations,
-                loss: chains[0].history.last().copied(),
-            })?;
-        }
-        models.extend(chains.into_par_iter().map(|chain| chain.into_model(job)).collect::<Result<Vec<_>>>()?);
-    }
-    Ok(models)
 }
