@@ -11,7 +11,7 @@ use super::svd::Svd;
 use super::tucker::Tucker;
 use crate::backend::{Rule, Setup};
 use crate::tensor::Partition;
-use crate::{Error, Hint, Kind, Loss, OptionsV1, Result, Setting, Solver};
+use crate::{Error, Hint, Kind, Loss, OptionsV1, Result, Setting, Solver, message};
 
 /// A method with its own options, which have been checked.
 pub(crate) trait Method: Sync {
@@ -147,6 +147,9 @@ fn no_such_method(kind: Kind, loss: Option<Loss>, solver: Solver) -> Error {
     }
     if find(kind, loss, Solver::Auto).is_some() {
         error = error.with_hint(Hint::LeaveOut(Setting::Solver));
+    }
+    if error.hints().is_empty() {
+        error = error.with_hint(message!["leave out ", Setting::Loss, " and ", Setting::Solver]);
     }
     error
 }

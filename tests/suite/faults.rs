@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use polyad::{Checkpoints, ErrorKind, Fit, Loss, Precision};
+use polyad::{Checkpoints, Device, DeviceKind, ErrorKind, Fit, Loss, Precision, Solver, Tensor};
 
 use crate::support::*;
 
@@ -17,8 +17,14 @@ fn a_run_interrupted_again_and_again_ends_with_the_same_bytes() {
             frobenius.clone().l1(0.1).precision(Precision::Mixed),
             frobenius.clone(),
             Fit::parafac(5),
+            Fit::tucker(&[3, 5, 4]).restarts(2),
+            Fit::ntf(5).solver(Solver::Gibbs).ensemble(3),
         ] {
             let fit = fit.device(device.clone()).tolerance(1e-4).iterations(60);
+            // The sampler has no GPU kernels.
+            if device.kind() != DeviceKind::Cpu && fit.check().is_err() {
+                continue;
+            }
             let checkpoints =
                 Checkpoints { path: folder.path("checkpoint"), every: Duration::MAX, resume: true };
             let resumable = fit.clone().checkpoints(checkpoints.clone());
@@ -50,6 +56,55 @@ fn a_run_interrupted_again_and_again_ends_with_the_same_bytes() {
                 &["other data"],
             );
             checkpoints.discard().unwrap();
+        }
+    }
+}
+
+#[test]
+fn chains_that_were_paused_side_by_side_go_on_one_at_a_time() {
+    let (folder, tensor) = (Folder::new(), zipf(&[20, 60, 60], 3000));
+    let fit = Fit::ntf(20).solver(Solver::Gibbs).ensemble(4).iterations(30);
+    let checkpoints = Checkpoints { path: folder.path("checkpoint"), every: Duration::MAX, resume: true };
+    let resumable = fit.clone().checkpoints(checkpoints);
+    for (threads, run, iteration) in [(3, 0, 19), (1, 1, 25)] {
+        let watch = |progress: polyad::Progress| {
+            assert!(threads == 3 || progress.iteration > 19, "a chain began again");
+            if (progress.run, progress.iteration) == (run, iteration) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        };
+        assert_eq!(
+            on_threads(threads, || resumable.run_with(&tensor, watch)).unwrap_err().kind(),
+            ErrorKind::Interrupted
+        );
+    }
+    assert!(bytes(&on_threads(2, || resumable.run(&tensor)).unwrap()) == bytes(&fit.run(&tensor).unwrap()));
+}
+
+/// Each holds a finished run, and a second after 22 iterations. The losses are those of that release.
+#[test]
+fn checkpoints_of_format_version_1_go_on() {
+    let fixture = |name: &str| format!("{}/tests/fixtures/checkpoint-{name}", env!("CARGO_MANIFEST_DIR"));
+    let (folder, tensor) = (Folder::new(), Tensor::read(fixture("input-v1.polyad")).unwrap());
+    for (name, fit, losses) in [
+        ("kl", Fit::ntf(3).smoothing(0.1), [510.483_737, 490.738_147]),
+        ("frobenius", Fit::ntf(3).loss(Loss::Frobenius).l2(0.1), [716.248_507, 715.396_007]),
+    ] {
+        let path =
+            folder.write("checkpoint", std::fs::read(fixture(&format!("{name}-v1.safetensors"))).unwrap());
+        let fit = fit.restarts(2).iterations(40).tolerance(0.0).device(Device::cpu());
+        let mut seen = Vec::new();
+        let watch = |progress: polyad::Progress| {
+            seen.push((progress.run, progress.iteration));
+            ControlFlow::Continue(())
+        };
+        let resumed = fit.checkpoints(Checkpoints { path, every: Duration::MAX, resume: true });
+        let model = resumed.run_with(&tensor, watch).unwrap().model;
+        assert_eq!(seen, (23..=40).map(|iteration| (1, iteration)).collect::<Vec<_>>(), "{name}");
+        for (run, loss) in losses.into_iter().enumerate() {
+            assert_close(model.training().restarts[run].loss, loss, 1e-5 * loss, name);
         }
     }
 }

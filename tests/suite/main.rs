@@ -8,6 +8,7 @@ mod faults;
 mod formats;
 mod gpu;
 mod groups;
+mod options;
 mod preferences;
 mod properties;
 mod real_data;
