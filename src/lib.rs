@@ -21,7 +21,9 @@
 #![warn(missing_docs)]
 
 // The command lives here so that the Python package can run it too. It keeps to the public interface.
+#[cfg(feature = "cli")]
 extern crate self as polyad;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 
@@ -57,7 +59,10 @@ pub use backend::{Device, DeviceInfo, DeviceKind, GpuOptions, PassShape, Precisi
 pub use choice::Choice;
 pub use corpus::{Case, Context, CorpusSize, Count, CountProgress, Counted, Side, Slot, Token, Unit, Window};
 pub use group::Group;
-pub use io::{Decimal, ReadOptions, ReadProgress, Reading, TensorFormat, check_writable};
+pub use io::{
+    ChosenColumns, Decimal, ReadOptions, ReadProgress, Separator, TableColumn, TensorFormat, ValueColumn,
+    check_writable,
+};
 pub use loss::Loss;
 pub use messages::{
     Cause, Error, ErrorKind, Hint, Message, Note, Operation, Place, Result, Setting, Term, Value,

@@ -129,7 +129,10 @@ impl<T: Pod> Spool<T> {
                 .insert(tempfile::tempfile_in(&self.folder)?)
                 .write_all(bytemuck::cast_slice(&held[..self.len]))?;
         }
-        self.file.iter_mut().try_for_each(|file| file.write_all(bytemuck::cast_slice(items)))
+        if let Some(file) = &mut self.file {
+            file.write_all(bytemuck::cast_slice(items))?;
+        }
+        Ok(())
     }
 
     pub fn finish(self) -> Result<Frozen<T>> {
@@ -158,7 +161,7 @@ impl Frozen<u8> {
     }
 
     /// The array that `part`, a slice of these bytes, holds. `None` if it is misaligned.
-    pub fn share<T: Pod>(&self, part: &[u8]) -> Option<Frozen<T>> {
+    pub fn view<T: Pod>(&self, part: &[u8]) -> Option<Frozen<T>> {
         bytemuck::try_cast_slice::<u8, T>(part).ok()?;
         let start = part.as_ptr().addr().checked_sub(self.map.as_ptr().addr())?;
         Some(Frozen { map: self.map.clone(), bytes: start..start + part.len(), items: PhantomData })

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use polyad::{Count, Model, ReadOptions};
+use polyad::{Count, Model, ReadOptions, ValueColumn};
 
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
@@ -21,11 +21,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         0 => return drop(Count::default().run(&[path])),
         1 => return drop(Model::load_edited(path)),
         2 => options.labels = true,
-        3 => (options.modes, options.header) = (vec!["2".into(), "1".into()], Some(true)),
-        4 => (options.value, options.index_base) = (Some("none".into()), Some(0)),
+        3 => (options.modes, options.header) = (vec![1.into(), 0.into()], Some(true)),
+        4 => (options.value, options.index_base) = (ValueColumn::None, Some(0)),
         _ => {}
     }
-    if let Ok((tensor, _)) = options.read(&[path]) {
+    if let Ok(tensor) = options.read(&[path]) {
         for (mode, len) in tensor.shape().into_iter().enumerate() {
             assert!(tensor.indices(mode).iter().all(|&row| (row as usize) < len));
         }

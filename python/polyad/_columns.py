@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._modes import spelled
-from ._options import listed, words
-
-# The rows by which the modes and the values of a frame are told apart, as for a file.
-SAMPLE_ROWS = 5000
+from ._options import reading
 
 
 def _values(values: Any) -> NDArray[np.float64]:
@@ -87,14 +84,9 @@ def of_frame(frame: Any, options: dict[str, Any]) -> _native.Tensor:
     frame = with_index(frame)
     columns = [frame[name] for name in frame.columns]
     header = [str(name) for name in frame.columns]
-    # A number is a place, even where the columns' names are numbers too.
-    for option in {"modes", "value"} & {name for name in options if options[name] is not None}:
-        given = listed(options[option])
-        options = options | {
-            option: [header[at] if hasattr(at, "__index__") else at for at in given]
-        }
-    sample = zip(*(map(str, column.head(SAMPLE_ROWS)) for column in columns), strict=True)
-    modes, value = _native.choose_columns(header, list(sample), words(options))
+    heads = (map(str, column.head(_native.SAMPLE_ROWS)) for column in columns)
+    sample = list(zip(*heads, strict=True))
+    modes, value = _native.choose_columns(header, sample, reading(options, len(header)))
     values = np.ones(len(frame)) if value is None else _values(columns[value].to_numpy())
     if value is not None and not np.isfinite(values).all():
         row = np.argmin(np.isfinite(values))

@@ -1,5 +1,6 @@
 """Python's arguments in the terms of the command, which defines every option."""
 
+import operator
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,7 +11,7 @@ Paths = Path | Iterable[Path]
 # These take yes or no. Other options that are true or false are there or not.
 ANSWERS = ("header", "wrapped")
 # These name modes or columns, which Python counts from 0 and the command from 1.
-PLACES = ("modes", "value", "fix", "slots")
+PLACES = ("fix", "slots")
 
 
 def listed(items: Any) -> list[Any]:
@@ -37,3 +38,33 @@ def words(options: Mapping[str, Any]) -> list[str]:
         elif value is not None:
             given += [f"{option}={word(name, item)}" for item in listed(value)]
     return given
+
+
+def reading(
+    options: Mapping[str, Any], width: int | None = None
+) -> tuple[list[int | str], int | str | None, list[str]]:
+    """Return the modes, the column of values, and the other options of reading as words.
+
+    An integer is a position, even where the columns' names are numbers too. In a table whose
+    `width` is known, a negative one counts from the end.
+    """
+
+    def column(name: str, item: Any) -> int | str:
+        if not hasattr(item, "__index__"):
+            return str(item)
+        position = operator.index(item)
+        if width is not None and -width <= position < 0:
+            return position + width
+        if position < 0:
+            raise ValueError(f"`{name}` cannot be {position}: columns count from 0")
+        return position
+
+    def columns(name: str) -> list[int | str]:
+        given = options.get(name)
+        return [] if given is None or given is False else [column(name, at) for at in listed(given)]
+
+    modes, values = columns("modes"), columns("value")
+    if len(values) > 1:
+        raise ValueError("`value` is not valid: it takes one column")
+    others = {name: given for name, given in options.items() if name not in ("modes", "value")}
+    return modes, values[0] if values else None, words(others)

@@ -2,8 +2,11 @@
 
 import pathlib
 import tempfile
+import warnings
 from collections.abc import Callable
 from typing import Any
+
+from ._notes import ReadWarning
 
 NAME = "stored.polyad"
 
@@ -18,4 +21,7 @@ def restored(read: Callable[[Any], Any], stored: bytes) -> Any:
     # A tensor stays mapped, and Windows cannot remove its file then.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         (path := pathlib.Path(folder) / NAME).write_bytes(stored)
-        return read(path)
+        # The caller has never seen this file.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ReadWarning)
+            return read(path)

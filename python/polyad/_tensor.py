@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from . import _columns, _native
 from ._modes import HasModes, Mode
-from ._options import Path, Paths, listed, words
+from ._options import Path, Paths, listed, reading, words
 from ._pickling import reduced
 
 READING = ("modes", "value", "header", "separator", "decimal", "encoding", "index_base", "labels")
@@ -38,7 +38,9 @@ class Tensor(HasModes):
         """Each entry's value."""
         return self._native.values()
 
-    def cut(self, *, min_count: float = 0, keep: int | Sequence[int | None] = 0) -> "Tensor":
+    def cut(
+        self, *, min_count: float | None = None, keep: int | Sequence[int | None] | None = None
+    ) -> "Tensor":
         """Drop small entries, and keep only the most frequent labels of each mode."""
         return Tensor(self._native.treated(words({"min_count": min_count, "keep": keep})))
 
@@ -66,7 +68,8 @@ def tensor(data: Any, *, shape: Sequence[int] | None = None, **options: Any) -> 
 
     `data` is a path or a list of paths, a pandas or polars frame of labels, a SciPy sparse matrix
     or COO array, a NumPy array, a pyttb tensor, or `(indices, values)`, which may have a `shape`.
-    Files and frames take the reading options, such as `modes` and `value`.
+    Files and frames take the reading options, such as `modes` and `value`. A `ReadWarning` says
+    how they were read.
     """
     return _tensor(data, shape, options, None)
 
@@ -79,7 +82,7 @@ def _tensor(
     if shape is not None and not (isinstance(data, tuple) and not are_paths):
         raise TypeError("a shape goes with (indices, values) only")
     if are_paths:
-        return Tensor(_native.Tensor.read(paths, words(options), fit))
+        return Tensor(_native.Tensor.read(paths, reading(options), fit))
     if hasattr(data, "columns"):
         return Tensor(_columns.of_frame(data, options))
     if options:
@@ -97,10 +100,11 @@ def taking_options(data: Any, options: dict[str, Any], *, to_fit: bool = False) 
     return _tensor(data, shape, own, words(options) if to_fit else None)._native
 
 
-def count(corpus: Paths, context: str = "svo", **options: Any) -> Any:
+def count(corpus: Paths, context: str | None = None, **options: Any) -> Any:
     """Count words in their contexts, in files or folders of plain text or CoNLL-U.
 
-    Returns a `Tensor`, or for the context "interleaved" a list of three.
+    Without a `context` it counts verb × subject × object. Returns a `Tensor`, or for the context
+    "interleaved" a list of three.
     """
     made = _native.Tensor.count(listed(corpus), words({"context": context, **options}))
     return Tensor(made[0]) if len(made) == 1 else list(map(Tensor, made))

@@ -26,6 +26,8 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const SAMPLE_ROWS: usize = polyad::ReadOptions::SAMPLE_ROWS;
 
     #[pyfunction]
     fn main(py: Python, arguments: Vec<OsString>) -> u8 {

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use numpy::{PyArray1, PyReadonlyArray1};
-use polyad::cli::{CountArgs, ReadArgs, Treatment};
-use polyad::{Column, Mode, TensorFormat};
+use polyad::cli::{CountArgs, ReadArgs, Treatment, column, value_column};
+use polyad::{Column, Mode, ReadOptions, TableColumn, TensorFormat};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::call::{briefly, run};
+use crate::call::{briefly, run, warn};
 use crate::fit::Options;
 use crate::terms::{choice, exception, parse};
 
@@ -26,26 +26,54 @@ pub fn described(modes: &[Mode]) -> Vec<Described> {
 /// A column's name, rows, length and labels.
 type Given<'py> = (Option<String>, PyReadonlyArray1<'py, u32>, usize, Option<Vec<String>>);
 
+/// A column by its position from 0, or by a word as the command takes it.
+#[derive(FromPyObject)]
+enum GivenColumn {
+    Position(usize),
+    Word(String),
+}
+
+/// The options of reading: the modes, the column of values, and the others as the command's words.
+#[derive(FromPyObject)]
+pub struct Reading(Vec<GivenColumn>, Option<GivenColumn>, Vec<String>);
+
+impl Reading {
+    fn options(self) -> PyResult<ReadOptions> {
+        let Self(modes, value, others) = self;
+        let mut options = parse::<ReadArgs>(others)?.options();
+        for mode in modes {
+            match mode {
+                GivenColumn::Position(position) => options.modes.push(TableColumn::Position(position)),
+                GivenColumn::Word(words) => options.modes.extend(words.split(',').map(column)),
+            }
+        }
+        match value {
+            Some(GivenColumn::Position(position)) => options.value = position.into(),
+            Some(GivenColumn::Word(word)) => options.value = value_column(&word),
+            None => {}
+        }
+        Ok(options)
+    }
+}
+
 #[pyfunction]
 pub fn choose_columns(
+    py: Python,
     header: Vec<String>,
     rows: Vec<Vec<String>>,
-    options: Vec<String>,
+    options: Reading,
 ) -> PyResult<(Vec<usize>, Option<usize>)> {
-    parse::<ReadArgs>(options)?.options().choose_columns(&header, &rows).map_err(exception)
+    let chosen = options.options()?.choose_columns(&header, &rows).map_err(exception)?;
+    warn(py, &[chosen.note])?;
+    Ok((chosen.modes, chosen.value))
 }
 
 #[pymethods]
 impl Tensor {
     /// With the options of the fit that follows, that fit's GPU starts meanwhile.
     #[staticmethod]
-    fn read(
-        py: Python,
-        paths: Vec<PathBuf>,
-        options: Vec<String>,
-        fit: Option<Vec<String>>,
-    ) -> PyResult<Self> {
-        let (options, fit) = (parse::<ReadArgs>(options)?.options(), fit.map(parse::<Options>).transpose()?);
+    fn read(py: Python, paths: Vec<PathBuf>, options: Reading, fit: Option<Vec<String>>) -> PyResult<Self> {
+        let (options, fit) = (options.options()?, fit.map(parse::<Options>).transpose()?);
         run(py, move |caller| {
             let warm_up = |reports| {
                 // The fit itself reports what is wrong with its options.
@@ -53,7 +81,9 @@ impl Tensor {
                     fit.warm_up(reports);
                 }
             };
-            Ok(Self(options.with_progress(|options| options.read(&paths), warm_up).0?.0))
+            let tensor = options.with_progress(|options| options.read(&paths), warm_up).0?;
+            caller.note(tensor.notes().iter().cloned());
+            Ok(Self(tensor))
         })
     }
 

@@ -12,6 +12,7 @@ pub fn spell(term: &Term) -> String {
         Term::Setting(setting) => format!("`{}`", setting.name()),
         Term::Set(setting, value) => format!("{}={}", setting.name(), literal(value)),
         Term::Operation(operation) => function(*operation).into(),
+        Term::Position(position) => position.to_string(),
     }
 }
 

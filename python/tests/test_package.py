@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +62,36 @@ def test_frames_are_read_as_files_are(tmp_path):
             found = polyad.tensor(frame, **options)
             assert (found.modes, found.labels) == (expected.modes, expected.labels)
             assert np.array_equal(found.values, expected.values)
+
+
+def test_reading_warns_of_its_choices(tmp_path):
+    pd.DataFrame(COLUMNS).to_csv(path := tmp_path / "a.csv", index=False)
+    for data, source in [(path, "a.csv: comma-separated"), (pl.DataFrame(COLUMNS), "the table")]:
+        for make in (polyad.tensor, lambda data: polyad.fit(data, 1)):
+            with pytest.warns(polyad.ReadWarning, match=rf"{source}.* column 3 \(count\)") as seen:
+                make(data)
+            assert [warning.filename for warning in seen] == [__file__]
+    tensor = polyad.tensor(path)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        polyad.tensor(DENSE)
+        polyad.fit(pickle.loads(pickle.dumps(tensor)), 1)
+
+
+def test_columns_count_from_zero(tmp_path):
+    frame = pd.DataFrame([["a", "x", 2], ["b", "y", 3]])
+    frame.to_csv(path := tmp_path / "a.csv", index=False)
+    for data in (frame, path):
+        for modes in ([1, 0], np.array([1, 0]), ["1", 0], "1,0"):
+            found = polyad.tensor(data, modes=modes, value=2)
+            assert (found.labels, found.values.sum()) == ([["x", "y"], ["a", "b"]], 5)
+        with pytest.raises(ValueError, match="no column 3; give a number from 0 to 2"):
+            polyad.tensor(data, value=3)
+    assert polyad.tensor(frame, value=-1).values.sum() == 5
+    assert polyad.tensor(frame.set_axis(["a", "b", "none"], axis=1), value=2).values.sum() == 5
+    path.write_text("a,x,1999\nb,y,2004\n")
+    with pytest.raises(ValueError, match=r'column 2 .* as in value=2, .* value="none"'):
+        polyad.tensor(path)
 
 
 def test_ids_and_dates_have_one_spelling(tmp_path):

@@ -120,7 +120,7 @@ impl Args {
         let own = self
             .paths
             .first()
-            .map(|path| input.read(console).map(|(tensor, _)| (path.display().to_string(), tensor)))
+            .map(|path| input.read(console).map(|tensor| (path.display().to_string(), tensor)))
             .transpose()?;
         let (mut results, mut text) = (Vec::new(), String::new());
         for device in self.devices(console)? {

@@ -36,7 +36,7 @@ impl Args {
         if format == TensorFormat::Polyad {
             self.input.options.scratch = std::path::absolute(&self.output.output)?.parent().map(Into::into);
         }
-        let (mut tensor, _) = self.input.read(console)?;
+        let mut tensor = self.input.read(console)?;
         let groups = self.groups(&tensor)?;
         if !groups.is_empty() {
             tensor = tensor.regroup(&groups)?;

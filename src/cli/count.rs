@@ -23,7 +23,7 @@ use super::size::Size;
   polyad count news.txt.gz --context document --by line --stop-list stop.txt -o documents.tsv.gz
   polyad count corpus.conllu --context interleaved --keep 5000,80000,2000 -o matrices/")]
 pub struct Args {
-    /// Files, plain or packed, or folders of them; - is standard input
+    /// Files, plain or compressed, or folders of them; - is standard input
     #[arg(required = true)]
     corpus: Vec<PathBuf>,
     #[command(flatten)]
@@ -55,10 +55,7 @@ impl Args {
             }
             _ => self.output.check(&self.corpus, console)?,
         };
-        // The system's temporary folder is often small, or in memory.
-        if count.scratch.is_none() && !is_standard_output(output) && (output.is_file() || !output.exists()) {
-            count.scratch = std::path::absolute(output)?.parent().map(Into::into);
-        }
+        count.spill_beside(output)?;
         let Counted { tensors, size, .. } = count_corpus(&count, &self.corpus, console)?;
         let sentences = print::counted(size.sentences as usize, "sentence", "sentences");
         console.say(&format!("read {sentences}, {}", print::counted(size.words as usize, "word", "words")));
@@ -102,7 +99,9 @@ fn count_corpus(count: &Count, corpus: &[PathBuf], console: &Console) -> polyad:
     count.run_with(corpus, |progress| {
         match progress {
             CountProgress::Reading { bytes, total } => {
-                total.into_iter().for_each(|total| bar.set_length(total));
+                if let Some(total) = total {
+                    bar.set_length(total);
+                }
                 bar.set_position(bytes);
             }
             CountProgress::Tallying { done, total } => {

@@ -85,26 +85,26 @@ pub struct CountArgs {
 
 impl CountArgs {
     pub fn count(self) -> Count {
-        let mut count = Count::default();
-        count.context = self.context;
-        count.window = self.window;
-        count.side = self.side;
-        count.by = self.by;
-        count.with = self.with;
-        count.tensor = self.tensor;
-        count.relations = self.relations;
-        count.token = self.token;
-        count.case = self.case;
-        count.pos = self.pos;
-        count.context_pos = self.context_pos;
-        count.pronouns = self.pronouns;
-        count.stop_list = self.stop_list;
-        count.min_word_count = self.min_word_count;
-        count.cuts = self.cuts.cuts();
-        count.wrapped = self.wrapped;
-        count.encoding = self.encoding;
-        count.memory = self.memory;
-        count.scratch = self.scratch;
-        count
+        Count {
+            context: self.context,
+            window: self.window,
+            side: self.side,
+            by: self.by,
+            with: self.with,
+            tensor: self.tensor,
+            relations: self.relations,
+            token: self.token,
+            case: self.case,
+            pos: self.pos,
+            context_pos: self.context_pos,
+            pronouns: self.pronouns,
+            stop_list: self.stop_list,
+            min_word_count: self.min_word_count,
+            cuts: self.cuts.cuts(),
+            wrapped: self.wrapped,
+            encoding: self.encoding,
+            memory: self.memory,
+            scratch: self.scratch,
+        }
     }
 }

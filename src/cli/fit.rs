@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::console::{Console, style};
 use super::device_args::{DeviceArgs, with_notes};
-use super::input::{Input, note_readings};
+use super::input::Input;
 use super::launch::Place;
 use super::model_args::{ModelArgs, RunArgs};
 use super::output::check_model_output;
@@ -127,13 +127,13 @@ impl Args {
         let open = || Ok(with_notes(self.device.named(place.map(|place| place.local_rank))?, console));
         let paths = &self.input.paths;
         let read = |options: &ReadOptions| match place {
-            None => options.read(paths).map(|(tensor, readings)| (Data::Whole(tensor), readings)),
+            None => options.read(paths).map(|tensor| (tensor.notes().to_vec(), Data::Whole(tensor))),
             Some(place) => options
                 .read_partition(paths, place.group.clone())
-                .map(|(partition, readings)| (Data::Partition(partition), readings)),
+                .map(|partition| (partition.notes().to_vec(), Data::Partition(partition))),
         };
-        let ((data, readings), device) = self.input.read_beside(open, Some(fit), console, read)?;
-        note_readings(&readings, console);
+        let ((notes, data), device) = self.input.read_beside(open, Some(fit), console, read)?;
+        console.notes(&notes);
         Ok((data, device))
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use polyad::{Decimal, Device, Fit, ReadOptions, Reading, Tensor};
+use polyad::{Decimal, Device, Fit, ReadOptions, Separator, TableColumn, Tensor, ValueColumn};
 
 use super::console::Console;
 use super::terms::choice;
@@ -12,17 +12,17 @@ use super::terms::choice;
 #[command(next_help_heading = "Reading the input")]
 pub struct ReadArgs {
     /// The columns that are modes, in order, by name or by number from 1
-    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
-    pub modes: Vec<String>,
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS", value_parser = |word: &str| anyhow::Ok(column(word)))]
+    pub modes: Vec<TableColumn>,
     /// The column of values, by name or number, or `none` to count each row as 1
-    #[arg(long, value_name = "COLUMN")]
-    pub value: Option<String>,
+    #[arg(long, value_name = "COLUMN", value_parser = |word: &str| anyhow::Ok(value_column(word)))]
+    pub value: Option<ValueColumn>,
     /// Whether the table's first row names its columns
     #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
     pub header: Option<bool>,
     /// What separates cells: a character, `tab` or `space`
-    #[arg(long, value_name = "CHARACTER")]
-    pub separator: Option<String>,
+    #[arg(long, value_name = "CHARACTER", value_parser = separator)]
+    pub separator: Option<Separator>,
     /// The decimal mark of the values
     #[arg(long, value_name = "MARK", value_parser = choice::<Decimal>())]
     pub decimal: Option<Decimal>,
@@ -39,13 +39,37 @@ pub struct ReadArgs {
     pub scratch: Option<PathBuf>,
 }
 
+/// A name, or a number from 1 unless the header has that as a name.
+pub fn column(word: &str) -> TableColumn {
+    let word = word.trim();
+    match word.parse::<usize>() {
+        Ok(number @ 1..) => TableColumn::NameOrPosition(word.into(), number - 1),
+        _ => TableColumn::Name(word.into()),
+    }
+}
+
+/// `none` always means no column. One that has this name goes by its number.
+pub fn value_column(word: &str) -> ValueColumn {
+    if word.eq_ignore_ascii_case("none") { ValueColumn::None } else { ValueColumn::Column(column(word)) }
+}
+
+fn separator(word: &str) -> Result<Separator, &'static str> {
+    match word.to_lowercase().as_str() {
+        "tab" | "\\t" => Ok(Separator::Tab),
+        "space" => Ok(Separator::Spaces),
+        "comma" => Ok(Separator::Comma),
+        "semicolon" => Ok(Separator::Semicolon),
+        _ => word.parse().map(Separator::Character).map_err(|_| "give one ASCII character, tab or space"),
+    }
+}
+
 impl ReadArgs {
     pub fn options(&self) -> ReadOptions {
         let mut options = ReadOptions::default();
         options.modes.clone_from(&self.modes);
-        options.value.clone_from(&self.value);
+        options.value = self.value.clone().unwrap_or_default();
         options.header = self.header;
-        options.separator.clone_from(&self.separator);
+        options.separator = self.separator;
         options.decimal = self.decimal;
         options.encoding.clone_from(&self.encoding);
         options.index_base = self.index_base;
@@ -57,13 +81,13 @@ impl ReadArgs {
     /// Reads files as one tensor, and says how.
     pub fn read(&self, paths: &[impl AsRef<Path>], console: &Console) -> Result<Tensor> {
         let paths = paths.iter().map(|path| path.as_ref().to_owned()).collect();
-        Ok(Input { paths, options: self.clone() }.read(console)?.0)
+        Input { paths, options: self.clone() }.read(console)
     }
 }
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// Tables, .tns, .mtx, .npz, .npy, Parquet or .polyad files, plain or packed; - is standard input
+    /// Tables, .tns, .mtx, .npz, .npy, Parquet or .polyad files, plain or compressed; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     pub paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -72,13 +96,13 @@ pub struct Input {
 
 impl Input {
     /// Reads the files, and says how, so that a wrong guess shows.
-    pub fn read(&self, console: &Console) -> Result<(Tensor, Vec<Reading>)> {
-        let (tensor, readings) = self.read_silently(console)?;
-        note_readings(&readings, console);
-        Ok((tensor, readings))
+    pub fn read(&self, console: &Console) -> Result<Tensor> {
+        let tensor = self.read_silently(console)?;
+        console.notes(tensor.notes());
+        Ok(tensor)
     }
 
-    pub fn read_silently(&self, console: &Console) -> Result<(Tensor, Vec<Reading>)> {
+    pub fn read_silently(&self, console: &Console) -> Result<Tensor> {
         let _busy = console.busy("reading");
         Ok(self.options.options().read(&self.paths)?)
     }
@@ -90,9 +114,8 @@ impl Input {
         fit: Option<&Fit>,
         console: &Console,
     ) -> Result<(Tensor, Device)> {
-        let ((tensor, readings), device) =
-            self.read_beside(open, fit, console, |options| options.read(&self.paths))?;
-        note_readings(&readings, console);
+        let (tensor, device) = self.read_beside(open, fit, console, |options| options.read(&self.paths))?;
+        console.notes(tensor.notes());
         Ok((tensor, device))
     }
 
@@ -115,12 +138,5 @@ impl Input {
         let (found, device) = self.options.options().with_progress(read, warm_up);
         let device = device?;
         Ok((found?, device))
-    }
-}
-
-pub fn note_readings(readings: &[Reading], console: &Console) {
-    for same in readings.chunk_by(|a, b| a.how == b.how) {
-        let others = if same.len() > 1 { format!(" and {} more", same.len() - 1) } else { String::new() };
-        console.say(&format!("read {}{others}: {}", same[0].file, same[0].how));
     }
 }

@@ -44,7 +44,7 @@ use sysinfo::{CpuRefreshKind, RefreshKind};
 use self::console::Console;
 pub use self::count_args::CountArgs;
 pub use self::device_args::DeviceArgs;
-pub use self::input::ReadArgs;
+pub use self::input::{ReadArgs, column, value_column};
 pub use self::model_args::{MethodArgs, ModelArgs, RunArgs};
 pub use self::terms::{choice, spell};
 pub use self::treatment::{CutArgs, Treatment};
@@ -102,13 +102,8 @@ enum Command {
     Man(manual::Man),
 }
 
-/// Runs the command, and gives its exit status. It must be a process's first work.
+/// Runs the command, and gives its exit status. It sets up rayon's global pool, so a process can call it once.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    // Without a desktop session, Mesa's device picker prints an error that is none of ours.
-    if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
-        // SAFETY: no other thread has started yet.
-        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
-    }
     let cli = Cli::parse_from(arguments);
     let console = Console::new(cli.json, cli.quiet);
     match cli.command {

@@ -43,7 +43,7 @@ pub fn check_model_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct TensorOutput {
-    /// The file to write, packed if its name ends in .gz or .zst; - is standard output
+    /// The file to write, compressed if its name ends in .gz or .zst; - is standard output
     #[arg(long, short, value_name = "OUTPUT", default_value = "-")]
     pub output: PathBuf,
     /// The format [default: by the output's name; tsv for standard output and .txt]

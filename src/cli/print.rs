@@ -42,13 +42,13 @@ pub fn rounded(value: f64) -> String {
     }
 }
 
-pub fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
+pub fn percent(fraction: f64) -> String {
+    format!("{:.1}%", 100.0 * fraction)
 }
 
 /// An evaluation's table, and below it how much of the test it covers.
-pub fn with_coverage(table: &str, covered: usize, what: &str, share: f64) -> String {
-    format!("{table}\ncoverage {}: {} {what}", percent(share), count(covered))
+pub fn with_coverage(table: &str, covered: usize, what: &str, fraction: f64) -> String {
+    format!("{table}\ncoverage {}: {} {what}", percent(fraction), count(covered))
 }
 
 /// `3,780 verb × 16,700 subject`.

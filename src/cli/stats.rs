@@ -1,5 +1,5 @@
 use anyhow::Result;
-use polyad::{Marginal, Mode};
+use polyad::{Marginal, Mode, Note};
 use serde::Serialize;
 use serde_json::json;
 
@@ -7,6 +7,7 @@ use super::console::Console;
 use super::input::Input;
 use super::print;
 use super::size::Size;
+use super::terms::spell;
 
 /// Describe a tensor, and say how its file was read
 #[derive(clap::Args)]
@@ -26,8 +27,9 @@ struct Skew {
     /// Entries in the median row, and in the fullest.
     median: u64,
     most: u64,
-    /// The share of all entries in the fullest hundredth of the rows.
-    top_percent_share: f64,
+    /// The fraction of all entries in the fullest hundredth of the rows.
+    #[serde(rename = "top_percent_share")]
+    top_percent_fraction: f64,
     /// The labels with the largest totals.
     heaviest: Vec<String>,
 }
@@ -44,15 +46,33 @@ impl Skew {
             empty_rows: mode.len() - rows.len(),
             median: entries[entries.len() / 2],
             most: entries[0],
-            top_percent_share: sum(&entries[..entries.len().div_ceil(100)]) / sum(&entries),
+            top_percent_fraction: sum(&entries[..entries.len().div_ceil(100)]) / sum(&entries),
             heaviest: rows.iter().take(5).map(|&row| mode.label(row).into()).collect(),
         }
     }
 }
 
+/// How one file was read.
+#[derive(Serialize)]
+struct Reading<'a> {
+    file: &'a str,
+    how: String,
+}
+
+fn readings(notes: &[Note]) -> Vec<Reading<'_>> {
+    let mut readings = Vec::new();
+    for note in notes {
+        if let Note::Read { files, how } = note {
+            readings.extend(files.iter().map(|file| Reading { file, how: how.spell(spell) }));
+        }
+    }
+    readings
+}
+
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        let (tensor, readings) = self.input.read_silently(console)?;
+        let tensor = self.input.read_silently(console)?;
+        let readings = readings(tensor.notes());
         let summary = tensor.summary();
         let skews: Vec<Skew> = tensor
             .modes()
@@ -73,7 +93,7 @@ impl Args {
                     (
                         "entries",
                         format!(
-                            "{}, a share of {} of the cells",
+                            "{}, a fraction of {} of the cells",
                             print::count(tensor.nonzeros()),
                             print::number(density)
                         ),
@@ -98,7 +118,7 @@ impl Args {
                         empty,
                         median,
                         most,
-                        format!("{:.0}%", 100.0 * skew.top_percent_share),
+                        format!("{:.0}%", 100.0 * skew.top_percent_fraction),
                         skew.heaviest.join(", "),
                     ]
                 };

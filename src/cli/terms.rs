@@ -20,6 +20,7 @@ pub fn spell(term: &Term) -> String {
         Term::Setting(setting) | Term::Set(setting, Value::On) => flag(*setting),
         Term::Set(setting, value) => format!("{} {}", flag(*setting), word(value)),
         Term::Operation(operation) => format!("`polyad {}`", command(*operation)),
+        Term::Position(position) => word(&Value::Position(*position)),
     }
 }
 

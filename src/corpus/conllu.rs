@@ -89,10 +89,9 @@ pub(super) fn cut(bytes: &[u8], newline: u8) -> Option<usize> {
 fn cell_ends(bytes: &[u8], newline: u8) -> impl Iterator<Item = usize> {
     let mask = move |block: &[u8]| {
         let mut marks = [0; 64];
-        marks
-            .iter_mut()
-            .zip(block)
-            .for_each(|(mark, &byte)| *mark = u8::from(byte == b'\t' || byte == newline));
+        for (mark, &byte) in marks.iter_mut().zip(block) {
+            *mark = u8::from(byte == b'\t' || byte == newline);
+        }
         // The product gathers the low bits of eight bytes in the top one.
         let bits = |marks: &[u8; 8]| u64::from_le_bytes(*marks).wrapping_mul(0x0102_0408_1020_4080) >> 56;
         marks.as_chunks().0.iter().rev().fold(0, |mask, marks| mask << 8 | bits(marks))

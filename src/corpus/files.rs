@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
+use super::encoded::{Encoder, folded};
 use super::options::{Case, Context, Count, Token, Unit};
 use super::parsed::{Parser, word_flags};
-use super::plain::{Page, Splitter};
-use super::tags::Strangers;
-use super::transcript::{Scribe, folded};
+use super::plain::{Splitter, TextFormat};
+use super::tags::UnseenTags;
 use super::units::Units;
 use super::{CountProgress, conllu, plain};
 use crate::io::output::folder_of;
@@ -68,8 +68,10 @@ impl Count {
     /// Refuses an output that would replace a part of the corpus, or be read as one the next time.
     pub fn check_output(&self, corpus: &[impl AsRef<Path>], output: &Path) -> Result<()> {
         let in_its_folder = || Some(folder_of(output).canonicalize().ok()?.join(output.file_name()?));
-        let target = output.canonicalize().ok().or_else(in_its_folder);
-        let Some(target) = target.filter(|_| output != Path::new("-")) else { return Ok(()) };
+        if output == Path::new("-") {
+            return Ok(());
+        }
+        let Some(target) = output.canonicalize().ok().or_else(in_its_folder) else { return Ok(()) };
         for path in corpus.iter().map(AsRef::as_ref).chain(self.stop_list.as_deref()) {
             if path.canonicalize().is_ok_and(|path| target.starts_with(path))
                 && (path.is_file()
@@ -89,10 +91,8 @@ pub(super) fn stop_words(path: &Path, encoding: Option<&str>) -> Result<HashSet<
     let mut words = HashSet::new();
     for_each_line(path, encoding, |line| {
         // `#` and `|` begin comments in the lists that are passed around.
-        let cells = line
-            .split(['#', '|'])
-            .take(1)
-            .flat_map(|line| line.split(|c: char| c.is_whitespace() || ",;\"".contains(c)));
+        let before_comment = &line[..line.find(['#', '|']).unwrap_or(line.len())];
+        let cells = before_comment.split(|c: char| c.is_whitespace() || ",;\"".contains(c));
         let spellings = |cell: &str| [folded(cell), folded(&cell.replace('’', "'"))];
         words.extend(cells.filter(|cell| !cell.is_empty()).flat_map(spellings));
         Ok(())
@@ -101,30 +101,30 @@ pub(super) fn stop_words(path: &Path, encoding: Option<&str>) -> Result<HashSet<
 }
 
 pub(super) struct Worker<'a> {
-    pub scribe: Scribe<'a>,
-    pub strangers: Strangers,
+    pub encoder: Encoder<'a>,
+    pub unseen_tags: UnseenTags,
     splitter: Splitter,
     parser: Parser,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(count: &Count, scribe: Scribe<'a>) -> Self {
+    pub fn new(count: &Count, encoder: Encoder<'a>) -> Self {
         Self {
-            scribe,
-            strangers: Strangers::new(count),
+            encoder,
+            unseen_tags: UnseenTags::new(count),
             splitter: Splitter::default(),
             parser: Parser::default(),
         }
     }
 }
 
-pub(super) struct Reading<'a> {
+pub(super) struct CorpusReader<'a> {
     pub count: &'a Count,
     pub files: &'a [CorpusFile],
     pub watch: &'a (dyn Fn(CountProgress) -> ControlFlow<()> + Sync),
 }
 
-impl Reading<'_> {
+impl CorpusReader<'_> {
     pub fn run(&self, workers: &mut [Worker]) -> Result<()> {
         let (meter, total) = (Arc::new(AtomicU64::new(0)), self.files.iter().map(|file| file.bytes).sum());
         let report = || (self.watch)(CountProgress::Reading { bytes: meter.load(Ordering::Relaxed), total });
@@ -140,13 +140,21 @@ impl Reading<'_> {
         let ((small, large), next): ((Vec<_>, Vec<_>), _) =
             ((0..self.files.len()).partition(is_small), AtomicUsize::new(0));
         let failures = workers.par_chunks_mut(1).with_max_len(1).filter_map(|worker| {
-            let mut taken = std::iter::from_fn(|| small.get(next.fetch_add(1, Ordering::Relaxed)));
-            taken
-                .find_map(|&file| Some((file, read(file, worker).err()?)))
-                .inspect(|_| next.store(small.len(), Ordering::Relaxed))
+            while let Some(&file) = small.get(next.fetch_add(1, Ordering::Relaxed)) {
+                if let Err(error) = read(file, worker) {
+                    next.store(small.len(), Ordering::Relaxed);
+                    return Some((file, error));
+                }
+            }
+            None
         });
-        failures.min_by_key(|failure| failure.0).map_or(Ok(()), |failure| Err(failure.1))?;
-        large.into_iter().try_for_each(|file| read(file, workers))
+        if let Some((_, error)) = failures.min_by_key(|&(file, _)| file) {
+            return Err(error);
+        }
+        for file in large {
+            read(file, workers)?;
+        }
+        Ok(())
     }
 
     fn read(
@@ -163,7 +171,7 @@ impl Reading<'_> {
         let lowers = count.case.map_or(by_form, |case| case == Case::Lower);
         let is_wrapped =
             !is_parsed && count.wrapped.unwrap_or_else(|| plain::looks_wrapped(text.sample(), newline));
-        let page = Page { newline, is_wrapped, flags: word_flags(count.context, true, true) };
+        let format = TextFormat { newline, is_wrapped, flags: word_flags(count.context, true, true) };
         let name = display_name(path).to_string_lossy();
         let name = (count.context == Context::Document).then_some(&*name);
 
@@ -172,31 +180,31 @@ impl Reading<'_> {
         text.for_each_numbered_chunk(
             workers,
             cut,
-            |Worker { scribe, strangers, splitter, parser }, chunk, line, number| {
+            |Worker { encoder, unseen_tags, splitter, parser }, chunk, line, number| {
                 let mut units = Units::new(unit, name, number == 0);
-                scribe.lowers = lowers;
+                encoder.lowers = lowers;
                 if is_parsed {
                     conllu::for_each_sentence(chunk, line, newline, |sentence| {
                         units.end(sentence.begins.unwrap_or(Unit::Line));
                         let line = sentence.words[0].line;
                         let by_line = (sentence.begins == Some(Unit::Document) && name.is_some())
                             .then(|| line.to_string());
-                        units.go_on(line, sentence.document.or(by_line.as_deref()), scribe);
-                        scribe.words += sentence.words.len() as u64;
-                        strangers.meet(sentence);
-                        parser.read(count, sentence, scribe);
+                        units.go_on(line, sentence.document.or(by_line.as_deref()), encoder);
+                        encoder.words += sentence.words.len() as u64;
+                        unseen_tags.meet(sentence);
+                        parser.read(count, sentence, encoder);
                         Ok(())
                     })?;
                 } else {
                     units.resume_line(line, number);
-                    splitter.read(chunk, line, page, &mut units, scribe);
+                    splitter.read(chunk, line, format, &mut units, encoder);
                     units.finish(
                         || line + memchr::memchr_iter(newline, chunk.as_bytes()).count() as u64,
-                        scribe,
+                        encoder,
                     );
                 }
                 Error::unless_onward(report())?;
-                scribe.end_chunk((file, number))
+                encoder.end_chunk((file, number))
             },
         )
     }

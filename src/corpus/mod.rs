@@ -1,9 +1,10 @@
-//! From plain text or CoNLL-U to counts, in three steps: the threads write the corpus down as
+//! From plain text or CoNLL-U to counts, in three steps: the threads encode the corpus as
 //! numbers, the vocabulary is settled, and the threads tally the tuples of each stretch.
 
 mod conllu;
 mod contexts;
 mod dependencies;
+mod encoded;
 mod files;
 mod options;
 mod parsed;
@@ -11,10 +12,11 @@ mod plain;
 mod svo;
 mod tags;
 mod tally;
-mod transcript;
+
 mod units;
 mod vocabulary;
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,18 +24,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use self::files::{Reading, Worker};
+use self::encoded::{Encoder, Item};
+use self::files::{CorpusReader, Worker};
 pub use self::options::{Case, Context, Count, Side, Slot, Token, Unit, Window};
 use self::tally::{Key, Tally, key_bits};
-use self::transcript::{Item, Scribe};
 use self::vocabulary::Corpus;
 use crate::limits::machine_memory;
 use crate::pages::Spool;
 use crate::tensor::{Cuts, Mode, Tensor};
-use crate::{Error, Result};
+use crate::{Error, Hint, Result, Setting, Value, message};
 
 /// The most that the threads keep in memory of the corpus itself.
-const MOST_TRANSCRIPT_BYTES: u64 = 64 << 20;
+const MOST_ENCODED_BYTES: u64 = 64 << 20;
 
 /// How much text was counted.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -57,6 +59,7 @@ pub struct Counted {
 
 /// Where a count stands.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum CountProgress {
     /// It is reading the corpus.
     Reading {
@@ -75,7 +78,7 @@ pub enum CountProgress {
 }
 
 impl Count {
-    /// Counts files and folders, plain or packed, in parallel. `-` is standard input.
+    /// Counts files and folders, plain or compressed, in parallel. `-` is standard input.
     pub fn run(&self, paths: &[impl AsRef<Path>]) -> Result<Counted> {
         self.run_with(paths, |_| ControlFlow::Continue(()))
     }
@@ -88,15 +91,16 @@ impl Count {
     ) -> Result<Counted> {
         self.check()?;
         let folder = self.scratch.clone().unwrap_or_else(std::env::temp_dir);
-        let stop_words =
-            self.stop_list.as_ref().map(|path| files::stop_words(path, self.encoding.as_deref()));
-        let (stop_words, threads) =
-            (stop_words.transpose()?.unwrap_or_default(), rayon::current_num_threads());
-        let held = (self.budget() / 4).min(MOST_TRANSCRIPT_BYTES) as usize / size_of::<Item>() / threads;
+        let stop_words = match &self.stop_list {
+            Some(path) => files::stop_words(path, self.encoding.as_deref())?,
+            None => HashSet::new(),
+        };
+        let threads = rayon::current_num_threads();
+        let held = (self.budget() / 4).min(MOST_ENCODED_BYTES) as usize / size_of::<Item>() / threads;
         let worker = |_| {
             Ok(Worker::new(
                 self,
-                Scribe::new(
+                Encoder::new(
                     self.mode_names().len(),
                     self.has_tuples(),
                     &stop_words,
@@ -105,28 +109,27 @@ impl Count {
             ))
         };
         let mut workers = (0..threads).map(worker).collect::<Result<Vec<_>>>()?;
-        Reading { count: self, files: &files::list(paths)?, watch: &watch }.run(&mut workers)?;
-        tags::Strangers::check(&workers.iter().map(|worker| &worker.strangers).collect::<Vec<_>>())?;
+        CorpusReader { count: self, files: &files::list(paths)?, watch: &watch }.run(&mut workers)?;
+        tags::UnseenTags::check(&workers.iter().map(|worker| &worker.unseen_tags).collect::<Vec<_>>())?;
 
-        let sum = |part: fn(&Scribe) -> u64| workers.iter().map(|worker| part(&worker.scribe)).sum();
+        let sum = |part: fn(&Encoder) -> u64| workers.iter().map(|worker| part(&worker.encoder)).sum();
         let size =
-            CorpusSize { sentences: sum(|scribe| scribe.sentences), words: sum(|scribe| scribe.words) };
+            CorpusSize { sentences: sum(|encoder| encoder.sentences), words: sum(|encoder| encoder.words) };
         let corpus = Corpus::settle(
             self,
-            workers.into_iter().map(|worker| worker.scribe.finish()).collect::<Result<_>>()?,
+            workers.into_iter().map(|worker| worker.encoder.finish()).collect::<Result<_>>()?,
         )?;
         let modes: Vec<Vec<Mode>> = self
             .tensors()
             .iter()
             .map(|modes| modes.iter().map(|&mode| corpus.modes[mode].clone()).collect())
             .collect();
-        let tensors =
-            match modes.iter().map(|modes| key_bits(modes).iter().sum()).max().unwrap_or(0) {
-                ..=64 => self.tally::<u64>(&corpus, &modes, &folder, &watch),
-                65..=128 => self.tally::<u128>(&corpus, &modes, &folder, &watch),
-                _ => Err(Error::too_large("the modes' lengths multiply to more than 2^128")
-                    .with_hint("pass --keep")),
-            };
+        let tensors = match modes.iter().map(|modes| key_bits(modes).iter().sum()).max().unwrap_or(0) {
+            ..=64 => self.tally::<u64>(&corpus, &modes, &folder, &watch),
+            65..=128 => self.tally::<u128>(&corpus, &modes, &folder, &watch),
+            _ => Err(Error::too_large("the modes' lengths multiply to more than 2^128")
+                .with_hint(Hint::pass(Setting::Keep))),
+        };
         let mut tensors = tensors?.ok_or_else(|| self.nothing_found(size))?;
         if self.context == Context::Document {
             let keep = vec![0, self.cuts.most_labels(2)?[1]];
@@ -148,26 +151,33 @@ impl Count {
     ) -> Result<Option<Vec<Tensor>>> {
         let (threads, total, next) = (rayon::current_num_threads(), corpus.blocks(), AtomicUsize::new(0));
         let bytes = self.budget() / (threads * modes.len()) as u64;
-        let share = |_| {
+        let of_thread = |_| {
             let mut tallies: Vec<Tally<K>> =
                 modes.iter().map(|modes| Tally::new(modes, bytes, folder)).collect();
-            for done in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-                .take_while(|&block| block < total)
-            {
-                Error::unless_onward(watch(CountProgress::Tallying { done, total }))
-                    .and_then(|()| {
-                        contexts::for_each_tuple(self, corpus, done, |tensor, rows| tallies[tensor].add(rows))
-                    })
-                    .inspect_err(|_| next.store(total, Ordering::Relaxed))?;
+            loop {
+                let done = next.fetch_add(1, Ordering::Relaxed);
+                if done >= total {
+                    break;
+                }
+                let add = |tensor: usize, rows: &[u32]| tallies[tensor].add(rows);
+                let tallied = Error::unless_onward(watch(CountProgress::Tallying { done, total }))
+                    .and_then(|()| contexts::for_each_tuple(self, corpus, done, add));
+                if let Err(error) = tallied {
+                    // The other threads then find no block left.
+                    next.store(total, Ordering::Relaxed);
+                    return Err(error);
+                }
             }
-            tallies.iter_mut().try_for_each(Tally::sort)?;
+            for tally in &mut tallies {
+                tally.sort()?;
+            }
             Ok(tallies.into_iter())
         };
-        let mut shares =
-            (0..threads).into_par_iter().with_max_len(1).map(share).collect::<Result<Vec<_>>>()?;
+        let mut by_thread =
+            (0..threads).into_par_iter().with_max_len(1).map(of_thread).collect::<Result<Vec<_>>>()?;
         let tensor = |modes: &Vec<Mode>| {
             tally::tensor(
-                shares.iter_mut().filter_map(Iterator::next).collect(),
+                by_thread.iter_mut().filter_map(Iterator::next).collect(),
                 modes,
                 self.cuts.min_count,
                 folder,
@@ -177,15 +187,26 @@ impl Count {
     }
 
     fn nothing_found(&self, size: CorpusSize) -> Error {
-        let is_cut = self.cuts != Cuts::default() || self.min_word_count > 1;
-        let help = match self.needs_parse() {
-            _ if is_cut => "lower --min-count or --min-word-count, or raise --keep",
-            true => {
-                "the corpus needs parts of speech and dependency relations, and pronouns count only with --pronouns"
-            }
-            false => "check --pos and --stop-list, if you gave them",
-        };
-        Error::data(format!("the {} sentences hold nothing to count in this context", size.sentences))
-            .with_hint(help)
+        let error =
+            Error::data(format!("the {} sentences hold nothing to count in this context", size.sentences));
+        if self.cuts != Cuts::default() || self.min_word_count > 1 {
+            error
+                .with_hint(Hint::Lower(Setting::MinCount))
+                .with_hint(Hint::Lower(Setting::MinWordCount))
+                .with_hint(Hint::Raise(Setting::Keep))
+        } else if self.needs_parse() {
+            error.with_hint(message![
+                "the corpus needs parts of speech and dependency relations, and pronouns count only with ",
+                Setting::Pronouns.to(Value::On)
+            ])
+        } else {
+            error.with_hint(message![
+                "check ",
+                Setting::Pos,
+                " and ",
+                Setting::StopList,
+                ", if you gave them"
+            ])
+        }
     }
 }

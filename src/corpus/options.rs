@@ -1,35 +1,35 @@
 //! What to count, and the check of the options against each other.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use bytesize::ByteSize;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use crate::tensor::Cuts;
-use crate::{Choice, Error, Result};
+use crate::{Choice, Error, Hint, Result, Setting, message};
 
 /// What is counted together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Context {
-    /// Verb × subject × object
+    /// Verb × subject × object.
     #[default]
     Svo,
-    /// Word × (relation, word), from both ends of each dependency
+    /// Word × (relation, word), from both ends of each dependency.
     Syntax,
-    /// Word × word, within --window
+    /// Word × word, within a window.
     Window,
-    /// Word × document
+    /// Word × document.
     Document,
-    /// Word × left word × right word, within --window
+    /// Word × left word × right word, within a window.
     Trigram,
-    /// (Verb, preposition) × noun
+    /// (Verb, preposition) × noun.
     VerbPreposition,
-    /// Verb × direct object
+    /// Verb × direct object.
     VerbObject,
-    /// Three matrices over nouns, their dependencies and the words within --window
+    /// Three matrices over nouns, their dependencies and the words within a window.
     Interleaved,
 }
 
@@ -37,6 +37,7 @@ impl Choice for Context {}
 
 /// How far a word's context reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Window {
     /// This many words to each side, within the sentence.
     Words(usize),
@@ -59,15 +60,15 @@ impl FromStr for Window {
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Unit {
-    /// By Unicode's rules, or as CoNLL-U has it
+    /// By Unicode's rules, or as CoNLL-U has it.
     Sentence,
-    /// A line of plain text, or a sentence of CoNLL-U
+    /// A line of plain text, or a sentence of CoNLL-U.
     Line,
-    /// Up to a blank line, or to CoNLL-U's `# newpar`
+    /// Up to a blank line, or to CoNLL-U's `# newpar`.
     Paragraph,
-    /// Up to CoNLL-U's `# newdoc`, or else the file
+    /// Up to CoNLL-U's `# newdoc`, or else the file.
     Document,
-    /// The file
+    /// The file.
     File,
 }
 
@@ -78,12 +79,12 @@ impl Choice for Unit {}
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Side {
-    /// Before and after it
+    /// Before and after it.
     #[default]
     Both,
-    /// Before it
+    /// Before it.
     Left,
-    /// After it
+    /// After it.
     Right,
 }
 
@@ -94,10 +95,10 @@ impl Choice for Side {}
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Slot {
-    /// One more mode
+    /// One more mode.
     #[strum(to_string = "indirect-object", serialize = "iobj")]
     IndirectObject,
-    /// Two more modes: a preposition and its object
+    /// Two more modes: a preposition and its object.
     #[strum(to_string = "preposition", serialize = "pp")]
     Preposition,
 }
@@ -109,9 +110,9 @@ impl Choice for Slot {}
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Token {
-    /// As a dictionary lists it
+    /// As a dictionary lists it.
     Lemma,
-    /// As it stands in the text
+    /// As it stands in the text.
     Form,
 }
 
@@ -122,9 +123,9 @@ impl Choice for Token {}
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Case {
-    /// They become small ones
+    /// They become small ones.
     Lower,
-    /// They stay
+    /// They stay.
     Keep,
 }
 
@@ -146,75 +147,90 @@ impl Choice for Case {}
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Count {
-    /// What to count. Only window, document and trigram can do without a parse
+    /// What to count. Only windows, documents and trigrams can do without a parse.
     pub context: Context,
-    /// A number of words within the sentence, or a whole sentence, line or paragraph [default: 2;
-    /// 1 for trigram; for interleaved, the paragraph if the corpus marks any, else the sentence]
+    /// How far a word's context reaches. By default that is 2 words, and 1 for trigrams. For
+    /// [`Context::Interleaved`] it is the paragraph if the corpus marks any, and otherwise the sentence.
     pub window: Option<Window>,
-    /// For window: where it lies
+    /// Where the window of [`Context::Window`] lies.
     pub side: Side,
-    /// For document: what makes one [default: document]
+    /// What makes one document of [`Context::Document`]. By default it is [`Unit::Document`].
     pub by: Option<Unit>,
-    /// For svo: more modes. Only clauses that fill them are counted
+    /// More modes for [`Context::Svo`]. Only clauses that fill them are counted.
     pub with: Vec<Slot>,
-    /// For syntax: make word × relation × word, not a matrix
+    /// Whether [`Context::Syntax`] makes word × relation × word, and not a matrix.
     pub tensor: bool,
-    /// For syntax and interleaved: only these relations, as in nsubj,obj,amod,prep
+    /// The relations that [`Context::Syntax`] and [`Context::Interleaved`] count, such as `nsubj` and
+    /// `prep`. With none, they count all.
     pub relations: Vec<String>,
 
-    /// What names a word [default: lemma in CoNLL-U]
+    /// What names a word. In CoNLL-U it is the lemma by default.
     pub token: Option<Token>,
-    /// Letter case [default: keep for lemmas, lower for forms]
+    /// What happens to capital letters. By default lemmas keep them, and forms do not.
     pub case: Option<Case>,
-    /// The parts of speech of the first mode's words, as in NOUN,PROPN
+    /// The parts of speech of the first mode's words, such as `NOUN` and `PROPN`.
     pub pos: Vec<String>,
-    /// The parts of speech of their contexts
+    /// The parts of speech of their contexts.
     pub context_pos: Vec<String>,
-    /// Count pronouns in dependencies too
+    /// Whether pronouns count in dependencies too.
     pub pronouns: bool,
-    /// A file of words to take out, in any letter case. Windows close up over them
+    /// A file of words to take out, in any letter case. Windows close up over them.
     pub stop_list: Option<PathBuf>,
-    /// Leave out the labels that occur less often than this
+    /// Labels that occur less often than this are left out.
     pub min_word_count: u64,
     /// The entries and labels to leave out. In a window, a label's frequency is the word's own.
     pub cuts: Cuts,
 
-    /// Whether sentences of plain text run on over line ends [default: by each file's look]
+    /// Whether sentences of plain text run on over line ends. By default each file's first lines tell.
     pub wrapped: Option<bool>,
-    /// The encoding of text that is not UTF-8 and has no byte order mark, such as windows-1252
+    /// The encoding of text that is not UTF-8 and has no byte order mark, such as windows-1252.
     pub encoding: Option<String>,
-    /// About how much memory the counts may take before they spill to disk [default: a quarter of all]
+    /// About how much memory the counts may take before they spill to disk. By default it is a
+    /// quarter of the machine's.
     pub memory: Option<ByteSize>,
-    /// The folder that they spill to [default: the output's, or else the system's temporary one]
+    /// The folder that they spill to. By default it is the system's temporary one, and
+    /// [`Count::spill_beside`] picks a better one.
     pub scratch: Option<PathBuf>,
 }
 
 impl Count {
+    /// Spills to the folder of the file that the counts will be written to, because the system's
+    /// temporary folder is often small, or in memory. It changes nothing if [`Count::scratch`] is set, or
+    /// if the output is not a plain file.
+    pub fn spill_beside(&mut self, output: &Path) -> Result<()> {
+        let is_file = output != Path::new("-") && (output.is_file() || !output.exists());
+        if self.scratch.is_none() && is_file {
+            self.scratch = std::path::absolute(output)?.parent().map(Into::into);
+        }
+        Ok(())
+    }
+
     /// Refuses an option that the context would ignore.
     pub(super) fn check(&self) -> Result<()> {
         use Context::*;
-        let uses: [(bool, &str, &[Context]); 8] = [
-            (self.window.is_some(), "--window", &[Window, Trigram, Interleaved]),
-            (self.side != Side::Both, "--side", &[Window]),
-            (self.by.is_some(), "--by", &[Document]),
-            (!self.with.is_empty(), "--with", &[Svo]),
-            (self.tensor, "--tensor", &[Syntax]),
-            (!self.relations.is_empty(), "--relations", &[Syntax, Interleaved]),
-            (!self.pos.is_empty(), "--pos", &[Syntax, Window, Document, Trigram, Interleaved]),
+        let uses: [(bool, Setting, &[Context]); 8] = [
+            (self.window.is_some(), Setting::Window, &[Window, Trigram, Interleaved]),
+            (self.side != Side::Both, Setting::Side, &[Window]),
+            (self.by.is_some(), Setting::By, &[Document]),
+            (!self.with.is_empty(), Setting::With, &[Svo]),
+            (self.tensor, Setting::Tensor, &[Syntax]),
+            (!self.relations.is_empty(), Setting::Relations, &[Syntax, Interleaved]),
+            (!self.pos.is_empty(), Setting::Pos, &[Syntax, Window, Document, Trigram, Interleaved]),
             (
                 !self.context_pos.is_empty(),
-                "--context-pos",
+                Setting::ContextPos,
                 &[Svo, Syntax, Window, Trigram, VerbPreposition, VerbObject, Interleaved],
             ),
         ];
-        match uses.iter().find(|(is_given, _, contexts)| *is_given && !contexts.contains(&self.context)) {
-            Some((_, option, contexts)) => {
+        for (is_given, setting, contexts) in uses {
+            if is_given && !contexts.contains(&self.context) {
                 let names: Vec<&str> = contexts.iter().map(|context| context.name()).collect();
-                Err(Error::options(format!("{option} has no meaning in this context"))
-                    .with_hint(format!("it goes with --context {}", names.join(" or "))))
+                return Err(Error::inapplicable(setting, Setting::Context.to(self.context))
+                    .with_hint(Hint::LeaveOut(setting))
+                    .with_hint(message!["set ", Setting::Context, " to ", names.join(" or ")]));
             }
-            None => self.cuts.most_labels(self.mode_names().len()).map(drop),
         }
+        self.cuts.most_labels(self.mode_names().len()).map(drop)
     }
 
     /// The vocabularies that the count's tuples draw on.

@@ -1,10 +1,10 @@
-//! Writes down what each context needs of a parsed sentence.
+//! Encodes what each context needs of a parsed sentence.
 
 use super::conllu::{Sentence, Word};
 use super::dependencies::{Dependency, plain_relation};
+use super::encoded::{Encoder, flag};
 use super::options::{Context, Count, Slot, Token};
 use super::svo::{Frame, particles};
-use super::transcript::{Scribe, flag};
 
 const NOUNS: &[&str] = &["NOUN", "PROPN"];
 const CONTENT_WORDS: &[&str] = &["NOUN", "PROPN", "VERB", "ADJ", "ADV"];
@@ -20,25 +20,33 @@ pub(super) struct Parser {
 struct Reader<'a, 'b> {
     count: &'a Count,
     sentence: &'a Sentence<'a>,
-    scribe: &'a mut Scribe<'b>,
+    encoder: &'a mut Encoder<'b>,
     label: &'a mut String,
 }
 
 impl Parser {
-    pub fn read(&mut self, count: &Count, sentence: &Sentence, scribe: &mut Scribe) {
-        let mut reader = Reader { count, sentence, scribe, label: &mut self.label };
+    pub fn read(&mut self, count: &Count, sentence: &Sentence, encoder: &mut Encoder) {
+        let mut reader = Reader { count, sentence, encoder, label: &mut self.label };
         let positions = 0..sentence.words.len();
         match count.context {
-            Context::Svo => positions.for_each(|verb| _ = reader.frame(verb)),
+            Context::Svo => {
+                for verb in positions {
+                    reader.frame(verb);
+                }
+            }
             Context::VerbObject | Context::VerbPreposition => {
-                positions.for_each(|noun| _ = reader.expression(noun))
+                for noun in positions {
+                    reader.expression(noun);
+                }
             }
             Context::Syntax => {
-                reader.dependencies(CONTENT_WORDS, |scribe, _, [word, relation, other]| {
-                    scribe.push(word, 0);
-                    match count.tensor {
-                        true => [relation, other].into_iter().for_each(|id| scribe.push(id, 0)),
-                        false => scribe.push_joined(relation, other, 0),
+                reader.dependencies(CONTENT_WORDS, |encoder, _, [word, relation, other]| {
+                    encoder.push(word, 0);
+                    if count.tensor {
+                        encoder.push(relation, 0);
+                        encoder.push(other, 0);
+                    } else {
+                        encoder.push_joined(relation, other, 0);
                     }
                 });
             }
@@ -71,7 +79,7 @@ impl Reader<'_, '_> {
     }
 
     fn word(&mut self, at: usize) -> Option<u32> {
-        self.scribe.word(self.spelling(&self.sentence.words[at]))
+        self.encoder.word(self.spelling(&self.sentence.words[at]))
     }
 
     /// As `word`, but a verb comes with its particles.
@@ -83,12 +91,16 @@ impl Reader<'_, '_> {
             return Some(id);
         }
         let label =
-            particles.fold(self.scribe.text(id).to_owned(), |label, particle| label + "_" + &particle);
-        self.scribe.word(&label)
+            particles.fold(self.encoder.text(id).to_owned(), |label, particle| label + "_" + &particle);
+        self.encoder.word(&label)
     }
 
     fn noun(&mut self, at: usize) -> Option<u32> {
-        self.is_one_of(&self.sentence.words[at], &self.count.context_pos, NOUNS).then(|| self.word(at))?
+        if self.is_one_of(&self.sentence.words[at], &self.count.context_pos, NOUNS) {
+            self.word(at)
+        } else {
+            None
+        }
     }
 
     /// Prepositions are no stop words, since they stand for a relation.
@@ -97,12 +109,14 @@ impl Reader<'_, '_> {
         self.label.push_str(prefix);
         self.label.extend(self.sentence.words[at].lemma.chars().flat_map(char::to_lowercase));
         self.label.push_str(suffix);
-        self.scribe.label(self.label)
+        self.encoder.label(self.label)
     }
 
     fn frame(&mut self, verb: usize) -> Option<()> {
-        let is_verb = self.sentence.words[verb].part_of_speech == "VERB";
-        let frame = is_verb.then(|| Frame::of(self.sentence, verb, &self.count.with))??;
+        if self.sentence.words[verb].part_of_speech != "VERB" {
+            return None;
+        }
+        let frame = Frame::of(self.sentence, verb, &self.count.with)?;
         let mut tuples = vec![vec![self.predicate(verb)?]];
         let mut slots: Vec<Vec<Vec<u32>>> = Vec::new();
         let indirect = self.count.with.contains(&Slot::IndirectObject).then_some(&frame.indirect_objects);
@@ -120,28 +134,32 @@ impl Reader<'_, '_> {
             };
             tuples = tuples.iter().flat_map(filled).collect();
         }
-        tuples.into_iter().flatten().for_each(|id| self.scribe.push(id, 0));
+        for id in tuples.into_iter().flatten() {
+            self.encoder.push(id, 0);
+        }
         Some(())
     }
 
     fn expression(&mut self, noun: usize) -> Option<()> {
         let wanted = if self.count.context == Context::VerbObject { "obj" } else { "prep" };
-        self.is_one_of(&self.sentence.words[noun], &self.count.context_pos, NOUNS).then_some(())?;
+        if !self.is_one_of(&self.sentence.words[noun], &self.count.context_pos, NOUNS) {
+            return None;
+        }
         let Dependency { head, preposition, .. } = Dependency::of(self.sentence, noun).filter(|found| {
             found.relation == wanted && self.sentence.words[found.head].part_of_speech == "VERB"
         })?;
         let (verb, noun) = (self.predicate(head)?, self.word(noun)?);
         match preposition.map(|at| self.preposition("", at, "")) {
-            Some(preposition) => self.scribe.push_joined(verb, preposition, 0),
-            None => self.scribe.push(verb, 0),
+            Some(preposition) => self.encoder.push_joined(verb, preposition, 0),
+            None => self.encoder.push(verb, 0),
         }
-        self.scribe.push(noun, 0);
+        self.encoder.push(noun, 0);
         Some(())
     }
 
     /// Calls `visit` for each end of each dependency, with that word's position, and with the word,
     /// the relation and the other word.
-    fn dependencies(&mut self, usual: &[&str], mut visit: impl FnMut(&mut Scribe, usize, [u32; 3])) {
+    fn dependencies(&mut self, usual: &[&str], mut visit: impl FnMut(&mut Encoder, usize, [u32; 3])) {
         let (count, sentence) = (self.count, self.sentence);
         let is_wanted = |found: &Dependency| {
             count.relations.is_empty()
@@ -150,7 +168,7 @@ impl Reader<'_, '_> {
                     .iter()
                     .any(|name| plain_relation(name).eq_ignore_ascii_case(found.relation))
         };
-        // In an interleaved count, `--context-pos` is about the window.
+        // In an interleaved count, `context_pos` is about the window.
         let partners = if count.context == Context::Syntax { &count.context_pos[..] } else { &[] };
         for at in 0..sentence.words.len() {
             let is_target =
@@ -158,15 +176,22 @@ impl Reader<'_, '_> {
             let is_partner =
                 |reader: &Self, at: usize| reader.is_one_of(&sentence.words[at], partners, CONTENT_WORDS);
             let (as_target, as_partner) = (is_target(self, at), is_partner(self, at));
-            let found = (as_target || as_partner).then(|| Dependency::of(sentence, at));
+            if !as_target && !as_partner {
+                continue;
+            }
             let Some(Dependency { head, dependent, relation, preposition }) =
-                found.flatten().filter(is_wanted)
+                Dependency::of(sentence, at).filter(is_wanted)
             else {
                 continue;
             };
             let ends = [as_partner && is_target(self, head), as_target && is_partner(self, head)];
-            let ids = ends.contains(&true).then(|| self.predicate(head).zip(self.predicate(dependent)));
-            let Some((head_id, dependent_id)) = ids.flatten() else { continue };
+            if !ends.contains(&true) {
+                continue;
+            }
+            let (Some(head_id), Some(dependent_id)) = (self.predicate(head), self.predicate(dependent))
+            else {
+                continue;
+            };
             // Coordination is the same from both ends.
             let inverse = if relation == "conj" { "" } else { "-of" };
             let views = [(head, head_id, dependent_id, ""), (dependent, dependent_id, head_id, inverse)];
@@ -176,10 +201,10 @@ impl Reader<'_, '_> {
                     None => {
                         self.label.clear();
                         self.label.extend([relation, suffix]);
-                        self.scribe.label(self.label)
+                        self.encoder.label(self.label)
                     }
                 };
-                visit(self.scribe, position, [word, relation, other]);
+                visit(self.encoder, position, [word, relation, other]);
             }
         }
     }
@@ -188,11 +213,16 @@ impl Reader<'_, '_> {
     fn words(&mut self, mut features: &[(usize, [u32; 2])]) {
         let count = self.count;
         for (at, word) in self.sentence.words.iter().enumerate() {
-            let own = features.split_off(..features.iter().take_while(|feature| feature.0 == at).count());
+            let (own, later) =
+                features.split_at(features.iter().take_while(|feature| feature.0 == at).count());
+            features = later;
             let is_punctuation = word.part_of_speech == "PUNCT"
                 || matches!(word.part_of_speech, "_" | "SPACE" | "X")
                     && !word.form.contains(char::is_alphanumeric);
-            let Some(id) = (!is_punctuation).then(|| self.word(at)).flatten() else { continue };
+            if is_punctuation {
+                continue;
+            }
+            let Some(id) = self.word(at) else { continue };
             let is_among = |asked: &[String]| asked.is_empty() || self.is_one_of(word, asked, &[]);
             let (is_target, is_context) = match count.context {
                 Context::Interleaved => (
@@ -201,10 +231,10 @@ impl Reader<'_, '_> {
                 ),
                 _ => (is_among(&count.pos), is_among(&count.context_pos)),
             };
-            self.scribe.push(id, word_flags(count.context, is_target, is_context));
-            own.unwrap_or_default()
-                .iter()
-                .for_each(|&(_, [relation, other])| self.scribe.push_joined(relation, other, flag(1)));
+            self.encoder.push(id, word_flags(count.context, is_target, is_context));
+            for &(_, [relation, other]) in own {
+                self.encoder.push_joined(relation, other, flag(1));
+            }
         }
     }
 }

@@ -6,8 +6,8 @@
 use memchr::memrchr;
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::encoded::Encoder;
 use super::options::Unit;
-use super::transcript::Scribe;
 use super::units::Units;
 use crate::tensor::Interner;
 
@@ -56,7 +56,7 @@ enum Run {
 
 /// How one file's text is laid out.
 #[derive(Clone, Copy)]
-pub(super) struct Page {
+pub(super) struct TextFormat {
     pub newline: u8,
     pub is_wrapped: bool,
     /// The modes that each word may fill.
@@ -64,66 +64,75 @@ pub(super) struct Page {
 }
 
 impl Splitter {
-    pub fn read(&mut self, text: &str, mut line: u64, page: Page, units: &mut Units, scribe: &mut Scribe) {
+    pub fn read(
+        &mut self,
+        text: &str,
+        mut line: u64,
+        format: TextFormat,
+        units: &mut Units,
+        encoder: &mut Encoder,
+    ) {
         let (bytes, mut at) = (text.as_bytes(), 0);
         while at < bytes.len() {
             let mut line_ends = 0;
             while let Some(&byte) = bytes.get(at).filter(|byte| byte.is_ascii_whitespace()) {
-                (line_ends, at) = (line_ends + u64::from(byte == page.newline), at + 1);
+                (line_ends, at) = (line_ends + u64::from(byte == format.newline), at + 1);
             }
             line += line_ends;
             match line_ends {
                 0 => {}
-                1 if page.is_wrapped => units.end_only(Unit::Line),
+                1 if format.is_wrapped => units.end_only(Unit::Line),
                 1 => units.end(Unit::Line),
                 _ => units.end(Unit::Paragraph),
             }
             let len = bytes[at..].iter().position(u8::is_ascii_whitespace).unwrap_or(bytes.len() - at);
             let (run, rest) = text[at..].split_at(len);
             at += len;
-            let known = self.look_up(run, scribe);
+            let known = self.look_up(run, encoder);
             if !matches!(known, Run::Other { may_end_sentence: true, .. }) {
-                self.write(known, line, page, units, scribe);
+                self.write(known, line, format, units, encoder);
                 continue;
             }
             let mut start = 0;
             for end in self.sentence_starts(run, rest) {
-                let known = self.look_up(&run[start..end], scribe);
-                self.write(known, line, page, units, scribe);
+                let known = self.look_up(&run[start..end], encoder);
+                self.write(known, line, format, units, encoder);
                 units.end(Unit::Sentence);
                 start = end;
             }
-            let known = self.look_up(&run[start..], scribe);
-            self.write(known, line, page, units, scribe);
+            let known = self.look_up(&run[start..], encoder);
+            self.write(known, line, format, units, encoder);
         }
     }
 
     #[inline]
-    fn write(&self, run: Run, line: u64, page: Page, units: &mut Units, scribe: &mut Scribe) {
+    fn write(&self, run: Run, line: u64, format: TextFormat, units: &mut Units, encoder: &mut Encoder) {
         let words = match run {
             Run::Word(id) => &[Some(id)],
             Run::Other { first_word, words, .. } => &self.words[first_word as usize..][..words as usize],
         };
         for word in words {
-            units.go_on(line, None, scribe);
-            scribe.words += 1;
-            word.iter().for_each(|&id| scribe.push(id, page.flags));
+            units.go_on(line, None, encoder);
+            encoder.words += 1;
+            if let Some(id) = *word {
+                encoder.push(id, format.flags);
+            }
         }
     }
 
     #[inline]
-    fn look_up(&mut self, run: &str, scribe: &mut Scribe) -> Run {
+    fn look_up(&mut self, run: &str, encoder: &mut Encoder) -> Run {
         let id = self.runs.id(run) as usize;
         if id == self.known.len() {
-            self.learn(run, scribe);
+            self.learn(run, encoder);
         }
         self.known[id]
     }
 
     #[cold]
-    fn learn(&mut self, run: &str, scribe: &mut Scribe) {
+    fn learn(&mut self, run: &str, encoder: &mut Encoder) {
         let first = self.words.len();
-        self.words.extend(run.replace('’', "'").unicode_words().map(|word| scribe.word(word)));
+        self.words.extend(run.replace('’', "'").unicode_words().map(|word| encoder.word(word)));
         let may_end_sentence =
             !run.chars().all(char::is_alphanumeric) && !self.sentence_starts(run, " A").is_empty();
         self.known.push(match self.words[first..] {

@@ -36,16 +36,17 @@ impl Frame {
             return None;
         }
         let (mut indirect_objects, mut phrases) = (Vec::new(), Vec::new());
-        for at in (0..sentence.words.len()).filter(|_| !wanted.is_empty()) {
-            let word = &sentence.words[at];
-            match prepositional_phrase(sentence, at) {
-                Some((head, preposition)) if head == verb && !clause.agents().contains(&at) => {
-                    phrases.extend(clause.nouns(vec![at]).into_iter().map(|noun| (preposition, noun)));
+        if !wanted.is_empty() {
+            for (at, word) in sentence.words.iter().enumerate() {
+                match prepositional_phrase(sentence, at) {
+                    Some((head, preposition)) if head == verb && !clause.agents().contains(&at) => {
+                        phrases.extend(clause.nouns(vec![at]).into_iter().map(|noun| (preposition, noun)));
+                    }
+                    None if word.head == Some(verb) && plain_relation(word.relation) == "iobj" => {
+                        indirect_objects.push(at)
+                    }
+                    _ => {}
                 }
-                None if word.head == Some(verb) && plain_relation(word.relation) == "iobj" => {
-                    indirect_objects.push(at)
-                }
-                _ => {}
             }
         }
         phrases.truncate(LONGEST_LIST);
@@ -86,7 +87,7 @@ impl Clause<'_> {
     fn and_earlier(self) -> impl Iterator<Item = Self> {
         let earlier = |clause: &Self| {
             let word = &clause.sentence.words[clause.verb];
-            word.head.filter(|_| CONJUNCT.contains(&word.relation)).map(|verb| Self { verb, ..*clause })
+            if CONJUNCT.contains(&word.relation) { Some(Self { verb: word.head?, ..*clause }) } else { None }
         };
         std::iter::successors(Some(self), earlier).take(LONGEST_LIST)
     }
@@ -156,7 +157,7 @@ impl Clause<'_> {
             heads.extend(self.sentence.dependents(at, CONJUNCT));
             let is_relative = words[at].features.contains("PronType=Rel")
                 || words[at].part_of_speech == "PRON" && matches!(words[at].lemma, "who" | "whom" | "which");
-            nouns.push(described.filter(|_| is_relative).unwrap_or(at));
+            nouns.push(if is_relative { described.unwrap_or(at) } else { at });
         }
         nouns
     }

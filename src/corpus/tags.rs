@@ -11,12 +11,12 @@ const RELATIONS: &str = "acl advcl advmod amod appos aux case cc ccomp clf compo
     discourse dislocated expl fixed flat iobj mark nmod nsubj nummod obj obl orphan poss prep vocative xcomp";
 
 /// The names that were asked for, are not Universal Dependencies', and have not been met in the corpus.
-pub(super) struct Strangers {
+pub(super) struct UnseenTags {
     parts_of_speech: Vec<String>,
     relations: Vec<String>,
 }
 
-impl Strangers {
+impl UnseenTags {
     pub fn new(count: &Count) -> Self {
         fn outside(usual: &str, asked: impl Iterator<Item = String>) -> Vec<String> {
             asked.filter(|name| !usual.split(' ').any(|usual| usual.eq_ignore_ascii_case(name))).collect()

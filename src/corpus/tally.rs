@@ -76,16 +76,16 @@ impl<'a, K: Key> Tally<'a, K> {
     pub fn sort(&mut self) -> Result<()> {
         self.unsorted.sort_unstable();
         let mut run = Spool::new(self.unsorted.len(), self.folder)?;
-        self.unsorted
-            .chunk_by(K::eq)
-            .try_for_each(|same| run.extend(&[[same[0], K::from(same.len() as u64)]]))?;
+        for same in self.unsorted.chunk_by(K::eq) {
+            run.extend(&[[same[0], K::from(same.len() as u64)]])?;
+        }
         self.unsorted.clear();
         self.held.push(run.finish()?);
         Ok(())
     }
 
     /// Merging whenever the later runs have outgrown the first keeps memory in step with the
-    /// distinct tuples, at a cost that is a constant share of the work.
+    /// distinct tuples, at a cost that is a constant fraction of the work.
     #[cold]
     fn settle(&mut self) -> Result<()> {
         self.sort()?;
@@ -119,14 +119,22 @@ fn merged<K: Key>(
             runs.iter().map(|run| &run[start(run, at)..start(run, at + 1)]).collect::<Vec<_>>().concat();
         // The stable sort finds the runs and merges them.
         entries.sort_by_key(|entry| entry[0]);
-        entries.dedup_by(|entry, kept| (entry[0] == kept[0]).then(|| kept[1] += entry[1]).is_some());
+        entries.dedup_by(|entry, kept| {
+            let is_repeat = entry[0] == kept[0];
+            if is_repeat {
+                kept[1] += entry[1];
+            }
+            is_repeat
+        });
         entries.retain(|entry| entry[1].into() as u64 as f64 >= least);
         entries
     };
     let mut run = Spool::new(most_held.min(runs.iter().map(|run| run.len()).sum()), folder)?;
     for parts in (0..bounds.len()).collect::<Vec<_>>().chunks(8 * rayon::current_num_threads()) {
         let parts: Vec<Vec<Entry<K>>> = parts.par_iter().map(|&at| part(at)).collect();
-        parts.iter().try_for_each(|entries| run.extend(entries))?;
+        for entries in &parts {
+            run.extend(entries)?;
+        }
     }
     run.finish()
 }
@@ -147,7 +155,7 @@ pub(super) fn tensor<K: Key>(
         return Ok(None);
     }
     let (bits, space) = (key_bits(modes), Space::spilling_to(folder));
-    let unpack = |(at, mode): (usize, &Mode)| {
+    let rows_of = |(at, mode): (usize, &Mode)| {
         let (shift, mask) = (bits[at + 1..].iter().sum(), (1 << bits[at]) - 1);
         let (mut rows, mut is_used) = (space.zeroed::<u32>(entries.len())?, vec![false; mode.len()]);
         for (row, entry) in rows.iter_mut().zip(&*entries) {
@@ -156,7 +164,9 @@ pub(super) fn tensor<K: Key>(
         }
         let (mode, new_rows) = mode.retaining(&is_used);
         if mode.len() < new_rows.len() {
-            rows.iter_mut().for_each(|row| *row = new_rows[*row as usize]);
+            for row in rows.iter_mut() {
+                *row = new_rows[*row as usize];
+            }
         }
         Ok((mode, rows.freeze()?))
     };
@@ -166,6 +176,6 @@ pub(super) fn tensor<K: Key>(
         .zip(&*entries)
         .with_min_len(MERGE_ENTRIES)
         .for_each(|(value, entry)| *value = entry[1].into() as u64 as f64);
-    let (modes, indices) = modes.par_iter().enumerate().map(unpack).collect::<Result<_>>()?;
+    let (modes, indices) = modes.par_iter().enumerate().map(rows_of).collect::<Result<_>>()?;
     Ok(Some(Tensor::sorted(modes, indices, values.freeze()?)))
 }

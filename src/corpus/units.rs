@@ -1,7 +1,7 @@
 //! Marks where the sentences, paragraphs or documents that are counted as one begin.
 
+use super::encoded::{Encoder, flag};
 use super::options::Unit;
-use super::transcript::{Scribe, flag};
 
 /// The state within one chunk of a file.
 pub(super) struct Units<'a> {
@@ -42,22 +42,22 @@ impl<'a> Units<'a> {
 
     /// Comes before each word. A unit that begins here is labelled by its `name`, or else its line.
     #[inline]
-    pub fn go_on(&mut self, line: u64, name: Option<&str>, scribe: &mut Scribe) {
-        scribe.sentences += u64::from(std::mem::take(&mut self.is_sentence_over));
+    pub fn go_on(&mut self, line: u64, name: Option<&str>, encoder: &mut Encoder) {
+        encoder.sentences += u64::from(std::mem::take(&mut self.is_sentence_over));
         if std::mem::take(&mut self.is_unit_over) {
-            self.begin(line, name, scribe);
+            self.begin(line, name, encoder);
         }
     }
 
     /// A unit that ended at the very end of a chunk must not run on into the next.
-    pub fn finish(mut self, line: impl FnOnce() -> u64, scribe: &mut Scribe) {
+    pub fn finish(mut self, line: impl FnOnce() -> u64, encoder: &mut Encoder) {
         if self.is_unit_over {
-            self.begin(line(), None, scribe);
+            self.begin(line(), None, encoder);
         }
     }
 
-    fn begin(&mut self, line: u64, name: Option<&str>, scribe: &mut Scribe) {
-        scribe.push_break();
+    fn begin(&mut self, line: u64, name: Option<&str>, encoder: &mut Encoder) {
+        encoder.push_break();
         if let Some(file) = self.file {
             self.last = (line, if line == self.last.0 { self.last.1 + 1 } else { 1 });
             let label = match name {
@@ -67,8 +67,8 @@ impl<'a> Units<'a> {
                 _ if self.last.1 > 1 => format!("{file}:{line}:{}", self.last.1),
                 _ => format!("{file}:{line}"),
             };
-            let id = scribe.label(&label);
-            scribe.push(id, flag(1));
+            let id = encoder.label(&label);
+            encoder.push(id, flag(1));
         }
     }
 }

@@ -102,7 +102,7 @@ impl Norms {
         });
         if !is_pajek.map_err(|error| error.in_file(path))? {
             let table =
-                ReadOptions { encoding: encoding.map(Into::into), ..ReadOptions::default() }.read(&[path])?.0;
+                ReadOptions { encoding: encoding.map(Into::into), ..ReadOptions::default() }.read(&[path])?;
             return Self::of_table(&table).map_err(|error| error.in_file(path));
         }
         let (mut section, mut words, mut arcs) = (String::new(), HashMap::new(), Vec::new());

@@ -62,7 +62,9 @@ impl Tensor {
         })?;
         let (mut array, mut index) = (ArrayD::zeros(IxDyn(&shape)), vec![0; shape.len()]);
         for (entry, &value) in self.values().iter().enumerate() {
-            index.iter_mut().enumerate().for_each(|(mode, at)| *at = self.indices(mode)[entry] as usize);
+            for (mode, at) in index.iter_mut().enumerate() {
+                *at = self.indices(mode)[entry] as usize;
+            }
             array[&index[..]] = value;
         }
         Ok(array)

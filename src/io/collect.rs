@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Sender;
 
-use super::columns::{Columns, Row};
+use super::columns::Columns;
+use super::sample::Row;
 use super::source::Text;
-use super::{ReadOptions, ReadProgress};
+use super::{ReadOptions, ReadProgress, ValueColumn};
 use crate::group::Processes;
 use crate::limits::{MAX_ORDER, ensure_order};
 use crate::pages::Space;
 use crate::tensor::{Batches, Builder, Mode, Partition, Tensor, indexed_modes, matching_order, scatter};
-use crate::{Error, Group, Place, Result};
+use crate::{Error, Group, Hint, Operation, Place, Result, Setting, Term, Value, message};
 
 /// A negative value, with its line if the format has lines.
 type Negative = Option<(f64, Option<u64>)>;
@@ -200,13 +201,14 @@ impl<'a> Collector<'a> {
     fn admit(&mut self, order: usize, is_labelled: bool) -> Result<()> {
         ensure_order(order)?;
         let earlier = *self.order.get_or_insert(order);
+        let is_mixed = if is_labelled { !self.indexed.is_empty() } else { !self.labelled.is_empty() };
         if self.prepared.is_some() {
             Err(Error::data("a prepared file cannot be joined with others"))
         } else if earlier != order {
             Err(Error::data(format!("it has {order} modes, but the files before it have {earlier}")))
-        } else if if is_labelled { !self.indexed.is_empty() } else { !self.labelled.is_empty() } {
+        } else if is_mixed {
             Err(Error::data("files of labels and files of indices cannot be joined")
-                .with_hint("pass --labels to read indices as labels"))
+                .with_hint(Hint::pass(Setting::Labels.to(Value::On)).when("to read indices as labels")))
         } else {
             Ok(())
         }
@@ -234,7 +236,10 @@ impl<'a> Collector<'a> {
                         names.join(", "),
                         earlier.join(", ")
                     ))
-                    .with_hint("to join the columns by position, give their numbers to --modes")
+                    .with_hint(message![
+                        "to join the columns by position, give their numbers to ",
+                        Setting::Modes
+                    ])
                 })?;
                 columns.modes = positions.into_iter().map(|position| columns.modes[position]).collect();
             }
@@ -248,7 +253,9 @@ impl<'a> Collector<'a> {
             negative: None,
         };
         self.labelled.resize_with(rayon::current_num_threads(), worker);
-        self.labelled.iter_mut().for_each(|worker| worker.sieve = self.sieve);
+        for worker in &mut self.labelled {
+            worker.sieve = self.sieve;
+        }
         read(&columns, &mut self.labelled)?;
         let negatives: Vec<Negative> =
             self.labelled.iter_mut().map(|worker| worker.negative.take()).collect();
@@ -265,7 +272,9 @@ impl<'a> Collector<'a> {
         read: impl FnOnce(&mut [IndexWorker]) -> Result<()>,
     ) -> Result<u64> {
         self.admit(order, false)?;
-        shape.as_deref().map(indexed_modes).transpose()?;
+        if let Some(shape) = &shape {
+            indexed_modes(shape)?;
+        }
         let worker = |_| IndexWorker {
             batches: Batches::new(order, self.space.clone()),
             sieve: self.sieve,
@@ -303,12 +312,17 @@ impl<'a> Collector<'a> {
     }
 
     pub fn refuse_columns(&self) -> Result<()> {
-        if !self.options.modes.is_empty() || self.options.value.is_some() || self.options.labels {
-            let help = "`polyad convert --select` picks or reorders the modes of any file";
-            return Err(Error::options("--modes, --value and --labels apply to tables and .tns files only")
-                .with_hint(help));
-        }
-        Ok(())
+        let setting = if !self.options.modes.is_empty() {
+            Setting::Modes
+        } else if self.options.value != ValueColumn::Auto {
+            Setting::Value
+        } else if self.options.labels {
+            Setting::Labels
+        } else {
+            return Ok(());
+        };
+        let hint = message![Operation::Select, " picks or reorders the modes of any tensor"];
+        Err(Error::inapplicable(setting, "this format, only to tables and .tns files").with_hint(hint))
     }
 
     pub fn take_prepared(&mut self, tensor: Tensor) -> Result<()> {
@@ -354,10 +368,12 @@ fn join_indexed(
         let base = file.base.unwrap_or(common_base);
         let place =
             |line: u64| Some(Place { path: file.path.clone(), line: Some(line).filter(|&line| line > 0) });
-        if let Some(line) = first_zero(&file).filter(|_| base == 1) {
+        if base == 1
+            && let Some(line) = first_zero(&file)
+        {
             return Err(Error::data("there is an index 0, but indices start at 1")
                 .at(place(line))
-                .with_hint("if they start at 0, pass --index-base 0"));
+                .with_hint(Hint::pass(Setting::IndexBase.to(0.0)).when("if they start at 0")));
         }
         for mode in 0..file.order {
             let (largest, line) = file
@@ -370,10 +386,11 @@ fn join_indexed(
             let len = file.shape.as_ref().map_or(needed, |shape| shape[mode]);
             if needed > len.max(1) || len == 0 && file.workers.iter().any(|worker| worker.counter.entries > 0)
             {
-                let cause = format!(
-                    "the index {largest} lies outside mode {}, which has {len} rows counted from {base}",
-                    mode + 1
-                );
+                let cause = message![
+                    format!("the index {largest} lies outside mode "),
+                    Term::Position(mode),
+                    format!(", which has {len} rows counted from {base}")
+                ];
                 return Err(Error::data(cause).at(place(line)));
             }
             shape[mode] = shape[mode].max(len);
@@ -384,7 +401,11 @@ fn join_indexed(
         }
         for mut worker in file.workers {
             if base == 1 {
-                worker.batches.renumber(|index| index.iter_mut().for_each(|at| *at -= 1));
+                worker.batches.renumber(|index| {
+                    for at in index {
+                        *at -= 1;
+                    }
+                });
             }
             collected.push(worker.batches);
         }

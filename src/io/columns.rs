@@ -1,17 +1,16 @@
 //! Which of a table's columns are modes and which holds the values, and rows as entries.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::number::Numbers;
+use super::options::{column_named_twice, no_value_column};
+use super::sample::{Row, name_of, numbers};
 use super::text::unguarded;
-use super::value_column::{Search, numbers};
-use super::{ReadOptions, names};
+use super::value_column::Search;
+use super::{Decimal, ReadOptions, ValueColumn, names};
 use crate::limits::ensure_order;
-use crate::tensor::{Builder, position_of};
-use crate::{Error, Result};
-
-pub(super) type Row<'a> = &'a [Cow<'a, str>];
+use crate::tensor::Builder;
+use crate::{Error, Message, Result, Setting, Term, message};
 
 /// Which columns make the tensor.
 #[derive(Clone, Debug)]
@@ -42,7 +41,7 @@ impl Columns {
                     .unwrap_or_default()
             })
             .collect();
-        let find = |wanted: &str| position_of(wanted, names.iter().map(String::as_str), "column");
+
         let is_blank = |&column: &usize| {
             names[column].is_empty()
                 && rows.iter().all(|row| row.get(column).is_none_or(|cell| cell.is_empty()))
@@ -54,24 +53,20 @@ impl Columns {
                 && (column == 0 && matches!(&*names[0], "" | "Unnamed: 0") && numbers(rows, 0).is_some()
                     || names[column].starts_with("__index_level_"))
         };
-        let chosen = options.modes.iter().map(|mode| find(mode)).collect::<Result<Vec<_>>>()?;
+        let chosen = options.modes.iter().map(|mode| mode.find(&names)).collect::<Result<Vec<_>>>()?;
         let rest: Vec<usize> = (0..width)
             .filter(|column| !blank.contains(column) && !is_row_number(*column) && !chosen.contains(column))
             .collect();
 
         let guess = Search { names: &names, rows, candidates: &rest, has_header: header.is_some() };
-        let value = match options.value.as_deref() {
-            Some(none) if none.eq_ignore_ascii_case("none") => None,
-            Some(column) => Some(find(column)?),
-            None if chosen.is_empty()
-                && rest.len() == 2
-                && !rest.iter().any(|&column| guess.is_named_value(column)) =>
-            {
-                None
-            }
-            None => value
-                .filter(|value| rest.contains(value))
-                .map_or_else(|| guess.value(), |value| Ok(Some(value)))?,
+        let is_pair_of_modes =
+            chosen.is_empty() && rest.len() == 2 && !rest.iter().any(|&column| guess.is_named_value(column));
+        let value = match &options.value {
+            ValueColumn::None => None,
+            ValueColumn::Column(column) => Some(column.find(&names)?),
+            ValueColumn::Auto if is_pair_of_modes => None,
+            ValueColumn::Auto if value.is_some_and(|value| rest.contains(&value)) => value,
+            ValueColumn::Auto => guess.value()?,
         };
         let modes = if chosen.is_empty() {
             rest.iter().copied().filter(|&column| Some(column) != value).collect()
@@ -79,12 +74,15 @@ impl Columns {
             chosen
         };
         if modes.iter().chain(&value).collect::<HashSet<_>>().len() < modes.len() + value.iter().len() {
-            return Err(Error::options("--modes and --value name a column twice"));
+            return Err(column_named_twice());
         }
         ensure_order(modes.len()).map_err(|error| {
-            error.with_hint(
-                "--modes names the columns that are modes, and --value none says that none holds values",
-            )
+            error.with_hint(message![
+                Setting::Modes,
+                " names the columns that are modes, and ",
+                no_value_column(),
+                " says that none holds values"
+            ])
         })?;
         // A sorted table of words begins with those that are numbers, such as 0.5.
         let is_settled = |column: usize| {
@@ -97,14 +95,14 @@ impl Columns {
                 && numbers(rows, column)
                     .is_some_and(|numbers| numbers.iter().any(|number| number.fract() != 0.0))
         };
-        if let Some(&column) =
-            modes.iter().filter(|_| options.modes.is_empty() && options.value.is_none()).find(has_fractions)
+        if options.modes.is_empty()
+            && options.value == ValueColumn::Auto
+            && let Some(&column) = modes.iter().find(has_fractions)
         {
-            return Err(Error::ambiguous(format!(
-                "{} holds fractions, which are unlikely labels",
-                name_of(&names, column)
-            ))
-            .with_hint("name the modes with --modes, and the values with --value"));
+            let cause = message![name_of(&names, column), " holds fractions, which are unlikely labels"];
+            let hint =
+                message!["name the modes with ", Setting::Modes, ", and the values with ", Setting::Value];
+            return Err(Error::ambiguous(cause).with_hint(hint));
         }
         let cells = || rows.iter().filter_map(|row| Some(row.get(value?)?.as_ref()));
         // No program writes 1.200 beside 3 for a fraction, and counts are whole.
@@ -134,19 +132,23 @@ impl Columns {
     #[inline]
     pub fn push(&self, row: Row, builder: &mut Builder) -> Result<f64> {
         if let Some(&column) = self.modes.iter().find(|&&column| row[column].is_empty()) {
-            return Err(Error::data(format!(
-                "{} is empty, but every entry needs a label in each mode",
-                name_of(&self.names, column)
-            )));
+            return Err(self.empty_label(column));
         }
-        if let Some(column) =
+        if let Some(&column) =
             self.blank.iter().find(|&&column| row.get(column).is_some_and(|cell| !cell.is_empty()))
         {
-            return Err(Error::data(format!("column {} was empty up to here", column + 1))
-                .with_hint("name the modes with --modes"));
+            return Err(no_longer_blank(column));
         }
         let value = self.value.map_or(Ok(1.0), |column| self.numbers.parse(&row[column]))?;
         builder.push(self.modes.iter().map(|&column| unguarded(&row[column])), value).map(|()| value)
+    }
+
+    #[cold]
+    fn empty_label(&self, column: usize) -> Error {
+        Error::data(message![
+            name_of(&self.names, column),
+            " is empty, but every entry needs a label in each mode"
+        ])
     }
 
     /// The cells that a row must have.
@@ -154,26 +156,25 @@ impl Columns {
         (0..self.names.len()).rfind(|column| !self.blank.contains(column)).map_or(0, |last| last + 1)
     }
 
-    pub fn describe(&self) -> String {
+    pub fn describe(&self) -> Message {
         let short = |&column: &usize| {
-            if self.names[column].is_empty() { (column + 1).to_string() } else { self.names[column].clone() }
-        };
-        let modes = self.modes.iter().map(short).collect::<Vec<_>>().join(", ");
-        let comma =
-            if self.numbers.decimal == Some(super::Decimal::Comma) { " with decimal commas" } else { "" };
-        match self.value {
-            Some(column) => {
-                format!("modes from columns {modes}; values from {}{comma}", name_of(&self.names, column))
+            if self.names[column].is_empty() {
+                message![Term::Position(column)]
+            } else {
+                message![&self.names[column]]
             }
-            None => format!("modes from columns {modes}; each row counts 1"),
+        };
+        let modes = message!["modes from columns ", Message::join(self.modes.iter().map(short), ", ")];
+        let comma = if self.numbers.decimal == Some(Decimal::Comma) { " with decimal commas" } else { "" };
+        match self.value {
+            Some(column) => message![modes, "; values from ", name_of(&self.names, column), comma],
+            None => modes.then("; each row counts 1"),
         }
     }
 }
 
-pub(super) fn name_of(names: &[String], column: usize) -> String {
-    if names[column].is_empty() {
-        format!("column {}", column + 1)
-    } else {
-        format!("column {} ({})", column + 1, names[column])
-    }
+#[cold]
+fn no_longer_blank(column: usize) -> Error {
+    Error::data(message!["column ", Term::Position(column), " was empty up to here"])
+        .with_hint(message!["name the modes with ", Setting::Modes])
 }

@@ -18,7 +18,7 @@ use super::source::Source;
 use crate::limits::{MAX_MODE_LEN, ensure_order};
 use crate::pages::Frozen;
 use crate::tensor::{Labels, Mode};
-use crate::{Error, Result};
+use crate::{Error, Operation, Result, message};
 
 /// The format version that this release writes, and the newest that it reads.
 const VERSION: u32 = 1;
@@ -123,10 +123,12 @@ impl<'a> Contents<'a> {
 
         let mut outputs = Outputs::default();
         outputs.write(path, |file| {
-            let parts = [&(json.len() as u64).to_le_bytes()[..], &json].concat();
-            Ok(std::iter::once(&*parts)
-                .chain(arrays.iter().map(|(_, (.., bytes))| &**bytes))
-                .try_for_each(|bytes| file.write_all(bytes))?)
+            file.write_all(&(json.len() as u64).to_le_bytes())?;
+            file.write_all(&json)?;
+            for (_, (.., bytes)) in &arrays {
+                file.write_all(bytes)?;
+            }
+            Ok(())
         })?;
         outputs.commit().map(drop)
     }
@@ -152,7 +154,7 @@ impl Container {
     pub fn new(source: Source) -> Result<Self> {
         if !Self::is_at_start_of(&source) {
             return Err(Error::data("this is not a model file, or its start is damaged")
-                .with_hint("`polyad fit INPUT -o MODEL` makes one"));
+                .with_hint(message!["make a model with ", Operation::Fit, ", and save it"]));
         }
         let bytes = source.into_bytes()?;
         let (header, metadata) = SafeTensors::read_metadata(&bytes).map_err(damaged)?;
@@ -215,7 +217,7 @@ impl Container {
 
     pub fn array<T: Cell>(&self, name: &str, shape: &[usize]) -> Result<Frozen<T>> {
         let info = self.metadata.info(name).filter(|info| info.dtype == T::TYPE && info.shape == shape);
-        info.and_then(|info| self.bytes.share(self.bytes_of(info)))
+        info.and_then(|info| self.bytes.view(self.bytes_of(info)))
             .ok_or_else(|| damaged(format!("{name} is missing, or has the wrong type or shape")))
     }
 

@@ -4,15 +4,14 @@ use std::path::Path;
 
 use super::collect::{Collector, IndexWorker};
 use super::dialect::{Dialect, SPACES};
+use super::options::column_named_twice;
 use super::source::Text;
 use super::text::quoted;
 use super::value_column::check_last;
-use super::{ReadOptions, number, table};
+use super::{ReadOptions, TableColumn, ValueColumn, number, table};
 use crate::limits::{MAX_ORDER, ensure_order};
-use crate::tensor::{indexed_modes, indices_as_labels, position_of};
-use crate::{Error, Result};
-
-const SAMPLE_LINES: usize = 5000;
+use crate::tensor::{indexed_modes, indices_as_labels};
+use crate::{Error, Message, Result, Term, message};
 
 /// A line that is neither blank nor a comment.
 pub(super) struct Line<'a> {
@@ -110,8 +109,8 @@ pub(super) fn read(
     path: &Path,
     options: &ReadOptions,
     collector: &mut Collector,
-) -> Result<String> {
-    let sample: Vec<Line> = lines(text.head()?).take(SAMPLE_LINES).collect();
+) -> Result<Message> {
+    let sample: Vec<Line> = lines(text.head()?).take(ReadOptions::SAMPLE_ROWS).collect();
     let widths = || sample.iter().map(|line| line.words.len());
     let usual =
         (2..=4 * MAX_ORDER).max_by_key(|&width| (widths().filter(|&other| other == width).count(), width));
@@ -122,14 +121,14 @@ pub(super) fn read(
     let width =
         entries.first().map_or(width, |first| if header.shape.is_some() { first.words.len() } else { width });
 
-    let find = |column: &str| position_of(column, vec![""; width], "column");
-    let chosen = options.modes.iter().map(|mode| find(mode)).collect::<Result<Vec<_>>>()?;
-    let value = match (options.value.as_deref(), &header.shape) {
-        (Some(none), _) if none.eq_ignore_ascii_case("none") => None,
-        (Some(column), _) => Some(find(column)?),
-        (None, Some(shape)) => (width > shape.len()).then_some(shape.len()),
-        (None, None) if width <= 2 || chosen.contains(&(width - 1)) => None,
-        (None, None) => {
+    let unnamed = vec![""; width];
+    let chosen = options.modes.iter().map(|mode| mode.find(&unnamed)).collect::<Result<Vec<_>>>()?;
+    let value = match (&options.value, &header.shape) {
+        (ValueColumn::None, _) => None,
+        (ValueColumn::Column(column), _) => Some(column.find(&unnamed)?),
+        (ValueColumn::Auto, Some(shape)) => (width > shape.len()).then_some(shape.len()),
+        (ValueColumn::Auto, None) if width <= 2 || chosen.contains(&(width - 1)) => None,
+        (ValueColumn::Auto, None) => {
             let column =
                 |at: usize| entries.iter().filter_map(|line| line.words.get(at)?.parse().ok()).collect();
             let has_point = entries.iter().any(|line| {
@@ -158,8 +157,8 @@ pub(super) fn read(
     text.skip(header.lines.checked_sub(1).map_or(0, |last| sample[last].end))?;
 
     if options.labels {
-        let name = |column: usize| (column + 1).to_string();
-        let (modes, value) = (modes.into_iter().map(name).collect(), Some(value.map_or("none".into(), name)));
+        let modes = modes.into_iter().map(TableColumn::Position).collect();
+        let value = value.map_or(ValueColumn::None, ValueColumn::from);
         let dialect = Dialect { separator: SPACES, newline: text.newline, quotes: false, counted: false };
         return table::read_as(
             dialect,
@@ -175,12 +174,13 @@ pub(super) fn read(
         text.for_each_lines(workers, |worker, chunk, line| format.parse(chunk, line, worker, |_, _| None))
     })?;
     ensure_count(header.entries, count)?;
-    Ok(format!(
-        "coordinates, {} header; {}{}",
-        if header.lines > 0 { "a" } else { "no" },
-        value.map_or("each row counts 1".into(), |column| format!("values from column {}", column + 1)),
-        base.map(|base| format!("; indices from {base}")).unwrap_or_default()
-    ))
+    let header = if header.lines > 0 { "a" } else { "no" };
+    let values = match value {
+        Some(column) => message!["values from column ", Term::Position(column)],
+        None => "each row counts 1".into(),
+    };
+    let base = base.map(|base| format!("; indices from {base}")).unwrap_or_default();
+    Ok(message![format!("coordinates, {header} header; "), values, base])
 }
 
 pub(super) fn ensure_count(declared: Option<usize>, found: u64) -> Result<()> {
@@ -216,7 +216,7 @@ impl Entries {
             modes.iter().copied().zip((0..).map(Role::Mode)).chain(value.map(|column| (column, Role::Value)))
         {
             if std::mem::replace(&mut roles[column], role) != Role::Unused {
-                return Err(Error::options("--modes and --value name a column twice"));
+                return Err(column_named_twice());
             }
         }
         Ok(Self { roles, order: modes.len(), newline })
@@ -236,10 +236,11 @@ impl Entries {
             let mut entry = || {
                 let Some(value) = self.parse_line(chunk, &mut at, &mut index)? else { return Ok(()) };
                 worker.push(&index[..self.order], value, line)?;
-                mirrored(&index[..self.order], value).map_or(Ok(()), |value| {
+                if let Some(value) = mirrored(&index[..self.order], value) {
                     worker.counter.entries -= 1;
-                    worker.push(&[index[1], index[0]], value, line)
-                })
+                    worker.push(&[index[1], index[0]], value, line)?;
+                }
+                Ok(())
             };
             entry().map_err(|error: Error| error.on_line(line))?;
             line += 1;
@@ -263,15 +264,16 @@ impl Entries {
                 break;
             }
             let start = end;
-            let digits = leading_digits(bytes, &mut end).filter(|_| byte(end) <= b' ');
+            let digits = leading_digits(bytes, &mut end);
+            let is_whole_word = byte(end) <= b' ';
             while byte(end) > b' ' {
                 end += 1;
             }
             match (self.roles.get(columns), digits) {
-                (Some(&Role::Mode(mode)), Some(number)) => index[mode] = number,
-                (Some(&Role::Mode(mode)), None) => index[mode] = unusual_index(&text[start..end])?,
-                (Some(Role::Value), Some(number)) => value = number.into(),
-                (Some(Role::Value), None) => value = number::plain(&text[start..end])?,
+                (Some(&Role::Mode(mode)), Some(number)) if is_whole_word => index[mode] = number,
+                (Some(&Role::Mode(mode)), _) => index[mode] = unusual_index(&text[start..end])?,
+                (Some(Role::Value), Some(number)) if is_whole_word => value = number.into(),
+                (Some(Role::Value), _) => value = number::plain(&text[start..end])?,
                 (Some(Role::Unused) | None, _) => {}
             }
             columns += 1;

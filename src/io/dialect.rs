@@ -7,13 +7,12 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::number;
+use super::{ReadOptions, Separator, number};
 use crate::{Error, Result};
 
 /// Stands for any run of spaces and tabs.
 pub(super) const SPACES: u8 = b' ';
-/// Rows enough to tell how a table is laid out.
-const SAMPLE_ROWS: usize = 5000;
+const SAMPLE_ROWS: usize = ReadOptions::SAMPLE_ROWS;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {
@@ -34,41 +33,26 @@ pub(super) struct Record<'a> {
 }
 
 impl Dialect {
-    pub fn detect(head: &str, newline: u8, separator: Option<&str>) -> Result<Self> {
+    pub fn detect(head: &str, newline: u8, separator: Option<Separator>) -> Result<Self> {
         let with = |separator| {
             Self { separator, newline, quotes: matches!(separator, b',' | b';'), counted: false }.settle(head)
         };
-        let named = match separator.map(str::to_lowercase).as_deref() {
-            None => None,
-            Some("tab" | "\\t") => Some(b'\t'),
-            Some("space") => Some(SPACES),
-            Some("comma") => Some(b','),
-            Some("semicolon") => Some(b';'),
-            Some(one) if one.len() == 1 && !one.contains(['"', '\n', '\r']) => {
-                separator.map(|one| one.as_bytes()[0])
-            }
-            Some(other) => {
-                return Err(Error::options(format!(
-                    "the separator must be one ASCII character, tab or space, not {other:?}"
-                )));
-            }
-        };
-        if let Some(separator) = named {
-            return Ok(with(separator).0);
+        if let Some(separator) = separator {
+            return Ok(with(separator.byte()?).0);
         }
         let is_outside_quotes =
             |separator: u8| head.split('"').step_by(2).any(|text| text.as_bytes().contains(&separator));
         let fitting = |separator| {
             is_outside_quotes(separator)
                 .then(|| with(separator))
-                .filter(|(_, evenness)| evenness.share >= 0.5)
+                .filter(|(_, evenness)| evenness.fraction >= 0.5)
         };
         // Of equals the last wins: a semicolon, beside which commas are decimal marks.
         let punctuation = || {
             [b'|', b',', b';']
                 .into_iter()
                 .filter_map(fitting)
-                .max_by(|a, b| a.1.share.total_cmp(&b.1.share).then(a.1.rows.cmp(&b.1.rows)))
+                .max_by(|a, b| a.1.fraction.total_cmp(&b.1.fraction).then(a.1.rows.cmp(&b.1.rows)))
         };
         let found = fitting(b'\t').or_else(punctuation).map(|(dialect, _)| dialect);
         Ok(found.filter(|dialect| !dialect.splits_decimals(head)).unwrap_or_else(|| with(SPACES).0))
@@ -149,7 +133,9 @@ impl Dialect {
     pub fn split<'a>(self, text: &'a str, mut at: usize, cells: &mut Vec<Cow<'a, str>>) -> Result<usize> {
         let bytes = text.as_bytes();
         cells.clear();
-        if let Some((start, end)) = self.counted.then(|| leading_count(&bytes[at..])).flatten() {
+        if self.counted
+            && let Some((start, end)) = leading_count(&bytes[at..])
+        {
             cells.push(text[at + start..at + end].into());
             at += end + 1;
         }
@@ -197,12 +183,15 @@ impl Dialect {
                     .with_hint("double each quote within a quoted cell"));
             }
         };
-        Ok(match is_quoted.then(|| trimmed(&cell[1..cell.len() - 1])) {
-            Some(inner) if inner.contains(['"', '\r']) => {
-                inner.replace("\"\"", "\"").replace("\r\n", "\n").into()
-            }
-            inner => inner.unwrap_or(cell).into(),
-        })
+        if !is_quoted {
+            return Ok(cell.into());
+        }
+        let inner = trimmed(&cell[1..cell.len() - 1]);
+        if inner.contains(['"', '\r']) {
+            Ok(inner.replace("\"\"", "\"").replace("\r\n", "\n").into())
+        } else {
+            Ok(inner.into())
+        }
     }
 
     /// The end of the last whole record.
@@ -210,7 +199,10 @@ impl Dialect {
         let (mut end, mut outside) = (None, 0);
         let last_line_end =
             |from: usize, to: usize| memrchr(self.newline, &bytes[from..to]).map(|at| from + at + 1);
-        for quote in memchr_iter(b'"', bytes).take_while(|_| self.quotes) {
+        if !self.quotes {
+            return last_line_end(0, bytes.len());
+        }
+        for quote in memchr_iter(b'"', bytes) {
             let before = bytes[..quote]
                 .iter()
                 .rev()
@@ -280,8 +272,8 @@ pub(super) fn usual_width(records: &[Record]) -> Option<usize> {
 /// How well a dialect fits a sample.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 struct Evenness {
-    /// The share of rows that have the usual width. A few lines of title and any comments do not count.
-    share: f64,
+    /// The fraction of rows that have the usual width. A few lines of title and any comments do not count.
+    fraction: f64,
     rows: usize,
 }
 
@@ -292,7 +284,7 @@ fn evenness(records: &[Record]) -> Evenness {
     let is_misfit = |record: &&Record| record.cells.len() != width && !record.cells[0].starts_with('#');
     let misfits = records[titles..].iter().filter(is_misfit).count();
     Evenness {
-        share: if rows == 1 && titles > 0 { 0.0 } else { rows as f64 / (rows + misfits) as f64 },
+        fraction: if rows == 1 && titles > 0 { 0.0 } else { rows as f64 / (rows + misfits) as f64 },
         rows,
     }
 }

@@ -2,18 +2,19 @@
 
 use std::collections::HashMap;
 
-use super::columns::Row;
 use super::names;
 use super::number::{is_placeholder, loosely};
+use super::sample::{FEW_ROWS, Row, numbers};
 use super::text::quoted;
-use super::value_column::{FEW_ROWS, numbers};
-use crate::{Error, Result};
+use crate::{Error, Hint, Result, Setting, Value};
 
 /// Whether `first` names the columns of `rows`.
 pub(super) fn is_header(first: Row, rows: &[Row]) -> Result<bool> {
     let mut counts: Vec<HashMap<&str, usize>> = vec![HashMap::new(); first.len()];
     for row in rows {
-        counts.iter_mut().zip(*row).for_each(|(counts, cell)| *counts.entry(cell).or_default() += 1);
+        for (counts, cell) in counts.iter_mut().zip(*row) {
+            *counts.entry(cell).or_default() += 1;
+        }
     }
     let cells =
         first.iter().map(AsRef::as_ref).enumerate().filter(|(_, cell): &(usize, &str)| !cell.is_empty());
@@ -30,7 +31,8 @@ pub(super) fn is_header(first: Row, rows: &[Row]) -> Result<bool> {
     };
     verdict.ok_or_else(|| {
         Error::ambiguous(format!("the first row, {}, may be a header or data", quoted(&first.join(" "))))
-            .with_hint("pass --header yes or --header no")
+            .with_hint(Hint::pass(Setting::Header.to(Value::Answer(true))))
+            .with_hint(Hint::pass(Setting::Header.to(Value::Answer(false))))
     })
 }
 

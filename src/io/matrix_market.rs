@@ -5,9 +5,9 @@ use super::collect::Collector;
 use super::coordinates::{Entries, ensure_count, lines};
 use super::source::Text;
 use super::toolbox::for_each_number;
-use crate::{Error, Result};
+use crate::{Error, Message, Result};
 
-pub(super) fn read(mut text: Text, options: &ReadOptions, collector: &mut Collector) -> Result<String> {
+pub(super) fn read(mut text: Text, options: &ReadOptions, collector: &mut Collector) -> Result<Message> {
     let banner = text.head()?.trim_start().split(['\n', '\r']).next().unwrap_or_default().to_lowercase();
     let unknown = || {
         Error::data("the banner must name a real, integer or pattern matrix, as in: %%MatrixMarket matrix coordinate real general").on_line(1)
@@ -50,7 +50,8 @@ pub(super) fn read(mut text: Text, options: &ReadOptions, collector: &mut Collec
         )));
     }
     text.skip(end)?;
-    let mirrored = |index: &[u32], value: f64| sign.filter(|_| index[0] != index[1]).map(|sign| sign * value);
+    let mirrored =
+        |index: &[u32], value: f64| if index[0] == index[1] { None } else { sign.map(|sign| sign * value) };
 
     if declared.is_some() {
         collector.refuse_columns()?;
@@ -76,10 +77,12 @@ pub(super) fn read(mut text: Text, options: &ReadOptions, collector: &mut Collec
         collector.collect_array(vec![rows, columns], |worker| {
             for_each_number(text, cells, |index, value, line| {
                 worker.push(&index, value, line)?;
-                mirrored(&index, value)
-                    .map_or(Ok(()), |value| worker.push(&[index[1], index[0]], value, line))
+                if let Some(value) = mirrored(&index, value) {
+                    worker.push(&[index[1], index[0]], value, line)?;
+                }
+                Ok(())
             })
         })?;
     }
-    Ok(format!("Matrix Market, {layout} {field} {symmetry}"))
+    Ok(format!("Matrix Market, {layout} {field} {symmetry}").into())
 }

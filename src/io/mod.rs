@@ -11,11 +11,14 @@ mod matrix_market;
 mod names;
 mod number;
 mod numpy;
+mod options;
 pub(crate) mod output;
+#[cfg(feature = "parquet")]
 mod parquet;
 mod prepared;
 pub(crate) mod results;
 pub(crate) mod rows;
+mod sample;
 pub(crate) mod source;
 mod table;
 pub(crate) mod text;
@@ -28,37 +31,47 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use serde::Serialize;
-
-pub use self::output::check_writable;
-pub use self::write::TensorFormat;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use self::collect::Collector;
+pub use self::options::{Separator, TableColumn, ValueColumn};
+pub use self::output::check_writable;
 use self::source::{Source, Text};
+pub use self::write::TensorFormat;
 use crate::group::Processes;
 use crate::tensor::{Partition, Tensor};
-use crate::{Choice, Error, Group, Result};
+use crate::{Choice, Error, Group, Message, Note, Operation, Result, Setting, message};
 
 /// Overrides for what a reader would otherwise work out from a file's content.
+///
+/// ```
+/// use polyad::{ReadOptions, TableColumn, ValueColumn};
+///
+/// let mut options = ReadOptions::default();
+/// options.modes = vec![TableColumn::Name("object".into()), TableColumn::Position(0)];
+/// options.value = ValueColumn::None;
+/// let pairs = options.read(&["datasets/english-svo.tsv.gz"])?;
+/// assert!(pairs.notes()[0].to_string().ends_with("object, verb; each row counts 1"));
+/// # Ok::<(), polyad::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ReadOptions {
-    /// The columns that are modes, in order, by name or by number from 1
-    pub modes: Vec<String>,
-    /// The column of values, by name or number, or `none` to count each row as 1
-    pub value: Option<String>,
-    /// Whether the table's first row names its columns
+    /// The columns that are modes, in order. With none, all are that hold no values.
+    pub modes: Vec<TableColumn>,
+    /// The column of values.
+    pub value: ValueColumn,
+    /// Whether the table's first row names its columns.
     pub header: Option<bool>,
-    /// What separates cells: a character, `tab` or `space`
-    pub separator: Option<String>,
-    /// The decimal mark of the values
+    /// What separates cells.
+    pub separator: Option<Separator>,
+    /// The decimal mark of the values.
     pub decimal: Option<Decimal>,
-    /// The encoding of text that is not UTF-8 and has no byte order mark, such as windows-1252
+    /// The encoding of text that is not UTF-8 and has no byte order mark, such as windows-1252.
     pub encoding: Option<String>,
-    /// Where the indices of a .tns file start
+    /// Where the indices of a .tns file start: at 0 or at 1.
     pub index_base: Option<u32>,
-    /// Read the indices of a .tns file as labels, so that gaps between them cost nothing
+    /// Whether the indices of a .tns file are read as labels, so that gaps between them cost nothing.
     pub labels: bool,
     /// A folder that the entries may spill to, for a tensor that is larger than memory.
     pub scratch: Option<PathBuf>,
@@ -81,52 +94,58 @@ pub struct ReadProgress {
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Decimal {
-    /// 1,234.5
+    /// As in 1,234.5.
     #[strum(to_string = "point", serialize = ".")]
     Point,
-    /// 1.234,5
+    /// As in 1.234,5.
     #[strum(to_string = "comma", serialize = ",")]
     Comma,
 }
 
 impl Choice for Decimal {}
 
-/// How one file was read.
-#[derive(Clone, Debug, Serialize)]
+/// The part that each column of a table in memory plays. Positions count from 0.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Reading {
-    /// The file, as it was named.
-    pub file: String,
-    /// Its format, and each choice that the reader made, in words.
-    pub how: String,
+pub struct ChosenColumns {
+    /// The columns that are modes, in order.
+    pub modes: Vec<usize>,
+    /// The column of values. With none, each row counts 1.
+    pub value: Option<usize>,
+    /// The same in words, so that a wrong choice shows.
+    pub note: Note,
 }
 
 impl Tensor {
     /// Reads a file in any format, going by its content. `-` is standard input.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(ReadOptions::default().read(&[path])?.0)
+        ReadOptions::default().read(&[path])
+    }
+
+    /// How the files of this tensor were read, so that a wrong choice shows. Neighbouring files that
+    /// were read alike have one note. Ask before cutting, weighting or regrouping, which make a new tensor.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
     }
 }
 
 impl ReadOptions {
-    /// Reads files as one tensor, summing repeated tuples, and says how each was read.
-    pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<(Tensor, Vec<Reading>)> {
-        let (data, readings) = self.read_among(paths, Processes::alone())?;
-        Ok((data.into_whole()?, readings))
+    /// The first rows of a table, by which its layout is judged.
+    pub const SAMPLE_ROWS: usize = 5000;
+
+    /// Reads files as one tensor, summing repeated tuples. [`Tensor::notes`] says how each was read.
+    pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<Tensor> {
+        self.read_among(paths, Processes::alone())?.into_whole()
     }
 
     /// As [`ReadOptions::read`], for each process of a group. All name the same files, and each parses
     /// and keeps a part of them.
-    pub fn read_partition(
-        &self,
-        paths: &[impl AsRef<Path>],
-        group: Arc<dyn Group>,
-    ) -> Result<(Partition, Vec<Reading>)> {
+    pub fn read_partition(&self, paths: &[impl AsRef<Path>], group: Arc<dyn Group>) -> Result<Partition> {
         if paths.iter().any(|path| {
             path.as_ref() == Path::new("-")
                 || path.as_ref().metadata().is_ok_and(|file| !file.is_file() && !file.is_dir())
         }) {
-            return Err(Error::options("several processes cannot share a pipe")
+            return Err(Error::options("several processes cannot read one pipe")
                 .with_hint("name files that all of them can read"));
         }
         self.read_among(paths, Processes::of(group))
@@ -148,73 +167,88 @@ impl ReadOptions {
     }
 
     /// Which columns of a table in memory are modes, and which holds the values, as for a file with
-    /// this header and these first rows.
-    pub fn choose_columns(
-        &self,
-        header: &[String],
-        rows: &[Vec<String>],
-    ) -> Result<(Vec<usize>, Option<usize>)> {
+    /// this header and these first rows, of which [`ReadOptions::SAMPLE_ROWS`] are enough.
+    pub fn choose_columns(&self, header: &[String], rows: &[Vec<String>]) -> Result<ChosenColumns> {
         fn cells(row: &[String]) -> Vec<Cow<'_, str>> {
             row.iter().map(Cow::from).collect()
         }
         let rows: Vec<_> =
             rows.iter().filter(|row| row.len() == header.len()).map(|row| cells(row)).collect();
-        let (rows, style): (Vec<_>, _) = (
-            rows.iter().map(Vec::as_slice).collect(),
-            number::Numbers { decimal: Some(Decimal::Point), points_may_group: false },
-        );
-        columns::Columns::choose(Some(&cells(header)), &rows, header.len(), self, style, None)
-            .map(|columns| (columns.modes, columns.value))
+        let rows: Vec<_> = rows.iter().map(Vec::as_slice).collect();
+        let style = number::Numbers { decimal: Some(Decimal::Point), points_may_group: false };
+        let columns = columns::Columns::choose(Some(&cells(header)), &rows, header.len(), self, style, None)?;
+        let note = Note::Read { files: Vec::new(), how: columns.describe() };
+        Ok(ChosenColumns { modes: columns.modes, value: columns.value, note })
     }
 
-    fn read_among(
-        &self,
-        paths: &[impl AsRef<Path>],
-        processes: Processes,
-    ) -> Result<(Partition, Vec<Reading>)> {
+    fn read_among(&self, paths: &[impl AsRef<Path>], processes: Processes) -> Result<Partition> {
+        if let Some(base @ 2..) = self.index_base {
+            return Err(Error::out_of_range(Setting::IndexBase, base, "0 or 1"));
+        }
         let (mut collector, mut readings) = (Collector::new(self, processes), Vec::new());
         let mut name = Path::new("");
         for path in paths.iter().map(AsRef::as_ref) {
             name = source::display_name(path);
             collector.begin(name);
             let how = self.read_file(path, &mut collector).map_err(|error| error.in_file(name))?;
-            readings.push(Reading { file: name.display().to_string(), how });
+            readings.push((name.display().to_string(), how));
         }
-        let (tensor, notes) =
+        let (data, endings) =
             collector.finish().map_err(|error| if paths.len() == 1 { error.in_file(name) } else { error })?;
-        readings.iter_mut().zip(notes).for_each(|(reading, note)| reading.how += &note);
-        Ok((tensor, readings))
+        let mut notes = Vec::new();
+        for ((file, how), ending) in readings.into_iter().zip(endings) {
+            let how = how.then(ending);
+            match notes.last_mut() {
+                Some(Note::Read { files, how: earlier }) if earlier.in_rust() == how.in_rust() => {
+                    files.push(file)
+                }
+                _ => notes.push(Note::Read { files: vec![file], how }),
+            }
+        }
+        Ok(data.with_notes(notes))
     }
 
-    fn read_file(&self, path: &Path, collector: &mut Collector) -> Result<String> {
+    /// Adds a file's entries, and describes how it was read.
+    fn read_file(&self, path: &Path, collector: &mut Collector) -> Result<Message> {
         let source = Source::open(path)?;
-        let packing = source.packing();
+        let compression = source.compression();
         let how = match source.head() {
+            #[cfg(feature = "parquet")]
             [b'P', b'A', b'R', b'1', 0x15 | 0x19, ..] => parquet::read(source, self, collector)?,
+            #[cfg(not(feature = "parquet"))]
+            [b'P', b'A', b'R', b'1', 0x15 | 0x19, ..] => {
+                return Err(Error::data(
+                    "this is a Parquet file, and this build of polyad cannot read those",
+                )
+                .with_hint("build it with the Cargo feature `parquet`")
+                .with_hint("save the table as CSV"));
+            }
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => numpy::read_dense(source, collector)?,
             [b'P', b'K', 3, 4, ..] => numpy::read_archive(source, collector)?,
             _ if container::Container::is_at_start_of(&source) => prepared::read(source, collector)?,
             _ => {
                 let text = Text::new(source, self.encoding.as_deref())?;
-                let first = text.head()?.split_whitespace().next().map(str::to_lowercase);
-                let how = text.encoding_note();
-                how + &match first.as_deref() {
-                    None => return Err(Error::data("there are no entries: the file is empty")),
-                    _ if write::unpacked(path).extension().is_some_and(|name| name == "conllu") => {
-                        return Err(Error::data("this is a parsed corpus, not a table of counts")
-                            .with_hint("`polyad count` makes one of it"));
-                    }
-                    Some("%%matrixmarket") => matrix_market::read(text, self, collector)?,
-                    Some("ktensor" | "tensor") if toolbox::is_dense(text.head()?) => {
-                        toolbox::read(text, collector)?
-                    }
-                    _ if coordinates::is_coordinates(text.head()?, path, self) => {
-                        coordinates::read(text, path, self, collector)?
-                    }
-                    _ => table::read(text, self, collector)?,
-                }
+                message![text.encoding_note(), self.read_text(text, path, collector)?]
             }
         };
-        Ok(packing.to_owned() + &how)
+        Ok(message![compression, how])
+    }
+
+    fn read_text(&self, text: Text, path: &Path, collector: &mut Collector) -> Result<Message> {
+        let Some(first_word) = text.head()?.split_whitespace().next().map(str::to_lowercase) else {
+            return Err(Error::data("there are no entries: the file is empty"));
+        };
+        if write::without_compression(path).extension().is_some_and(|name| name == "conllu") {
+            return Err(Error::data("this is a parsed corpus, not a table of counts")
+                .with_hint(message![Operation::Count, " makes one of it"]));
+        }
+        match first_word.as_str() {
+            "%%matrixmarket" => matrix_market::read(text, self, collector),
+            "ktensor" | "tensor" if toolbox::is_dense(text.head()?) => toolbox::read(text, collector),
+            _ if coordinates::is_coordinates(text.head()?, path, self) => {
+                coordinates::read(text, path, self, collector)
+            }
+            _ => table::read(text, self, collector),
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! Values as people write them.
 
 use super::Decimal;
-use crate::{Error, Result};
+use super::options::no_value_column;
+use crate::{Error, Hint, Result, Setting};
 
 /// Marks that only ever group thousands.
 const GROUPERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
@@ -44,9 +45,12 @@ impl Numbers {
             (None, None) => match (with_mark(cell, Decimal::Point), with_mark(cell, Decimal::Comma)) {
                 (Some(point), Some(comma)) if point != comma && point.is_finite() => {
                     return Err(Error::ambiguous(format!("the value {cell} may be {point} or {comma}"))
-                        .with_hint(format!(
-                            "pass --decimal point for {point}, or --decimal comma for {comma}"
-                        )));
+                        .with_hint(
+                            Hint::pass(Setting::Decimal.to(Decimal::Point)).when(format!("for {point}")),
+                        )
+                        .with_hint(
+                            Hint::pass(Setting::Decimal.to(Decimal::Comma)).when(format!("for {comma}")),
+                        ));
                 }
                 (point, comma) => point.or(comma),
             },
@@ -59,7 +63,8 @@ impl Numbers {
                 Err(Error::data(format!("the value {cell} has another decimal mark than the others")))
             }
             None => Err(Error::data(format!("the value {} is not a number", super::text::quoted(cell)))
-                .with_hint("if that column holds labels, pass --value none or name another column")),
+                .with_hint(Hint::pass(no_value_column()).when("if that column holds labels"))
+                .with_hint("name another column")),
         }
     }
 }
@@ -76,14 +81,16 @@ pub(super) fn plain(word: &str) -> Result<f64> {
 #[inline]
 fn whole(digits: &[u8]) -> Option<u64> {
     let add = |sum: u64, digit: &u8| digit.is_ascii_digit().then(|| 10 * sum + u64::from(digit - b'0'));
-    (1..=15).contains(&digits.len()).then(|| digits.iter().try_fold(0, add))?
+    if (1..=15).contains(&digits.len()) { digits.iter().try_fold(0, add) } else { None }
 }
 
 /// A cell's finite value under either mark, for telling columns of numbers from columns of words.
 pub(super) fn loosely(cell: &str) -> Option<f64> {
-    let could_be = cell.starts_with(|first: char| first.is_ascii_digit() || "+-−.,".contains(first));
-    could_be
-        .then(|| with_mark(cell, Decimal::Point).or_else(|| with_mark(cell, Decimal::Comma)))?
+    if !cell.starts_with(|first: char| first.is_ascii_digit() || "+-−.,".contains(first)) {
+        return None;
+    }
+    with_mark(cell, Decimal::Point)
+        .or_else(|| with_mark(cell, Decimal::Comma))
         .filter(|value| value.is_finite())
 }
 

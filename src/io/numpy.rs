@@ -9,7 +9,7 @@ use super::arrays::cells;
 use super::collect::{Collector, IndexWorker};
 use super::source::{Source, cannot_read};
 use crate::limits::{MAX_ORDER, ensure_memory};
-use crate::{Error, Result};
+use crate::{Error, Message, Result};
 
 type Numbers<'a> = Box<dyn Iterator<Item = io::Result<f64>> + 'a>;
 
@@ -83,7 +83,7 @@ fn push(worker: &mut IndexWorker, index: &[u32], value: io::Result<f64>) -> Resu
     }
 }
 
-pub(super) fn read_dense(source: Source, collector: &mut Collector) -> Result<String> {
+pub(super) fn read_dense(source: Source, collector: &mut Collector) -> Result<Message> {
     Array::new(source.into_stream())?.collect(collector)?;
     Ok("a dense NumPy array".into())
 }
@@ -125,7 +125,8 @@ impl Archive<'_> {
     fn format(&mut self) -> Result<String> {
         let file = open(self.member("format")?)?;
         let is_short = matches!(file.dtype(), DType::Plain(kind) if kind.size_field() <= 8);
-        let name = is_short.then(|| file.data::<String>().ok()?.next()?.ok()).flatten();
+        let name =
+            if is_short { file.data::<String>().ok().and_then(|mut names| names.next()?.ok()) } else { None };
         name.ok_or_else(|| Error::data("its array format does not name a sparse format"))
     }
 }
@@ -147,22 +148,24 @@ impl<R: Read> Read for Checked<R> {
     }
 }
 
-pub(super) fn read_archive(source: Source, collector: &mut Collector) -> Result<String> {
+pub(super) fn read_archive(source: Source, collector: &mut Collector) -> Result<Message> {
     let bytes = source.into_bytes()?;
     let mut archive = Archive(
         ZipArchive::new(Cursor::new(&*bytes))
             .map_err(|error| Error::data(format!("the archive is cut off or damaged: {error}")))?,
     );
     if !archive.has("format") {
-        let only = archive
+        let first = archive
             .0
             .by_index(0)
             .ok()
             .and_then(|member| Some(member.name().ok()?.strip_suffix(".npy")?.to_owned()));
-        let only = only.filter(|_| archive.0.len() == 1).ok_or_else(|| {
-            Error::data("this archive is not from scipy.sparse.save_npz, and not of one NumPy array")
-                .with_hint("save a spreadsheet as CSV")
-        })?;
+        let (Some(only), 1) = (first, archive.0.len()) else {
+            return Err(Error::data(
+                "this archive is not from scipy.sparse.save_npz, and not of one NumPy array",
+            )
+            .with_hint("save a spreadsheet as CSV"));
+        };
         Array::new(archive.member(&only)?)?.collect(collector)?;
         return Ok("a dense NumPy array in an archive".into());
     }
@@ -201,13 +204,14 @@ pub(super) fn read_archive(source: Source, collector: &mut Collector) -> Result<
         return Err(misfit());
     }
     collector.collect_array(shape.into_iter().map(|len| len as usize).collect(), |worker| {
-        values.numbers.enumerate().try_for_each(|(entry, value)| {
-            let mut index = [0; MAX_ORDER];
-            (0..order).for_each(|mode| {
-                index[mode] = coordinates[mode * entries + entry].try_into().unwrap_or(u32::MAX)
-            });
-            push(worker, &index[..order], value)
-        })
+        let mut index = [0; MAX_ORDER];
+        for (entry, value) in values.numbers.enumerate() {
+            for (mode, at) in index[..order].iter_mut().enumerate() {
+                *at = coordinates[mode * entries + entry].try_into().unwrap_or(u32::MAX);
+            }
+            push(worker, &index[..order], value)?;
+        }
+        Ok(())
     })?;
-    Ok(format!("a SciPy {format} array"))
+    Ok(format!("a SciPy {format} array").into())
 }

@@ -68,10 +68,13 @@ pub(crate) fn remove_with_drafts(path: &Path) -> io::Result<()> {
         .flatten()
         .flatten()
         .filter(|entry| is_draft(&entry.file_name().to_string_lossy()));
-    drafts
-        .map(|entry| entry.path())
-        .chain(path.exists().then(|| path.to_owned()))
-        .try_for_each(fs::remove_file)
+    for draft in drafts {
+        fs::remove_file(draft.path())?;
+    }
+    if path.exists() {
+        fs::remove_file(path)?;
+    }
+    Ok(())
 }
 
 /// An empty file beside the target, with the permissions that the target has or would get.
@@ -92,20 +95,22 @@ fn draft(target: &Path) -> io::Result<NamedTempFile> {
 pub(crate) struct Outputs(Vec<(PathBuf, Option<(NamedTempFile, PathBuf)>)>);
 
 impl Outputs {
-    /// A name that ends in `.gz` or `.zst` is packed, and `-` is standard output.
+    /// A name that ends in `.gz` or `.zst` is compressed, and `-` is standard output.
     pub fn write(&mut self, path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         let written = || -> Result<_> {
             match Target::of(path)? {
                 Target::Stream if path == Path::new("-") && io::stdout().is_terminal() => {
-                    pack(path, Inert(io::stdout().lock()), write).map(|()| None)
+                    write_compressed(path, Escaping(io::stdout().lock()), write).map(|()| None)
                 }
                 Target::Stream if path == Path::new("-") => {
-                    pack(path, io::stdout().lock(), write).map(|()| None)
+                    write_compressed(path, io::stdout().lock(), write).map(|()| None)
                 }
-                Target::Stream => pack(path, File::options().write(true).open(path)?, write).map(|()| None),
+                Target::Stream => {
+                    write_compressed(path, File::options().write(true).open(path)?, write).map(|()| None)
+                }
                 Target::File(target) => {
                     let draft = draft(&target)?;
-                    pack(path, draft.as_file(), write)?;
+                    write_compressed(path, draft.as_file(), write)?;
                     draft.as_file().sync_all()?;
                     Ok(Some((draft, target)))
                 }
@@ -118,21 +123,21 @@ impl Outputs {
     }
 
     pub fn commit(self) -> Result<Vec<PathBuf>> {
-        let rename = |(path, draft): (PathBuf, Option<(NamedTempFile, PathBuf)>)| {
-            draft
-                .map(|(draft, target)| draft.persist(target))
-                .transpose()
-                .map_err(|error| cannot_write(&path, error.error))?;
-            Ok(path)
-        };
-        self.0.into_iter().map(rename).collect()
+        let mut paths = Vec::new();
+        for (path, draft) in self.0 {
+            if let Some((draft, target)) = draft {
+                draft.persist(target).map_err(|error| cannot_write(&path, error.error))?;
+            }
+            paths.push(path);
+        }
+        Ok(paths)
     }
 }
 
 /// Spells out control characters, so that no label steers a terminal.
-struct Inert<W>(W);
+struct Escaping<W>(W);
 
-impl<W: Write> Write for Inert<W> {
+impl<W: Write> Write for Escaping<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let steers = |byte: &u8| byte.is_ascii_control() && !b"\t\n".contains(byte);
         match bytes.iter().position(steers) {
@@ -146,7 +151,12 @@ impl<W: Write> Write for Inert<W> {
     }
 }
 
-fn pack(path: &Path, mut file: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+/// Writes through the compression that the name asks for, if any.
+fn write_compressed(
+    path: &Path,
+    mut file: impl Write,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
     let buffered = |sink: &mut dyn Write| {
         let mut buffer = BufWriter::with_capacity(1 << 16, sink);
         write(&mut buffer).and_then(|()| Ok(buffer.flush()?))
@@ -178,7 +188,9 @@ pub(crate) fn write_lines(
             text.clear();
             (first + block * BLOCK..count).take(BLOCK).try_for_each(|at| line(at, text))
         })?;
-        blocks.iter().try_for_each(|text| file.write_all(text))?;
+        for text in &blocks {
+            file.write_all(text)?;
+        }
     }
     Ok(())
 }

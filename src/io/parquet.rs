@@ -20,10 +20,10 @@ use super::number::Numbers;
 use super::source::Source;
 use super::text::Shortest;
 use super::{Decimal, ReadOptions};
-use crate::{Error, Result};
+use crate::{Error, Message, Result, message};
 
 /// The rows that are decoded at a time. The first batch is the sample.
-const BATCH_ROWS: usize = 5000;
+const BATCH_ROWS: usize = ReadOptions::SAMPLE_ROWS;
 
 impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
@@ -31,14 +31,14 @@ impl From<ParquetError> for Error {
     }
 }
 
-pub(super) fn read(source: Source, options: &ReadOptions, collector: &mut Collector) -> Result<String> {
+pub(super) fn read(source: Source, options: &ReadOptions, collector: &mut Collector) -> Result<Message> {
     let bytes = bytes::Bytes::from_owner(source.into_bytes()?);
     // The decoder asserts what a sound file guarantees.
     catch_unwind(AssertUnwindSafe(|| read_table(bytes, options, collector)))
         .unwrap_or_else(|_| Err(Error::data("the file is damaged")))
 }
 
-fn read_table(bytes: bytes::Bytes, options: &ReadOptions, collector: &mut Collector) -> Result<String> {
+fn read_table(bytes: bytes::Bytes, options: &ReadOptions, collector: &mut Collector) -> Result<Message> {
     let file = SerializedFileReader::new(bytes)?;
     let fields = file.metadata().file_metadata().schema().get_fields();
     let names: Vec<Cow<str>> = fields.iter().map(|field| field.name().trim().into()).collect();
@@ -54,14 +54,16 @@ fn read_table(bytes: bytes::Bytes, options: &ReadOptions, collector: &mut Collec
     let sample: Vec<&[Cow<str>]> = sample.chunks(names.len()).collect();
     let style = Numbers { decimal: options.decimal.or(Some(Decimal::Point)), points_may_group: false };
     let columns = Columns::choose(Some(&names), &sample, names.len(), options, style, None)?;
-    let how = format!("Parquet; {}", columns.describe());
+    let how = message!["Parquet; ", columns.describe()];
 
     let (groups, next) = (file.metadata().row_groups(), AtomicUsize::new(0));
     collector.collect_labels(columns, |columns, workers| {
         workers.par_iter_mut().with_max_len(1).try_for_each(|worker| {
-            for group in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-                .take_while(|&group| group < groups.len())
-            {
+            loop {
+                let group = next.fetch_add(1, Ordering::Relaxed);
+                if group >= groups.len() {
+                    break;
+                }
                 let mut number = groups[..group]
                     .iter()
                     .fold(0u64, |rows, group| rows.saturating_add(group.num_rows() as u64));
@@ -117,13 +119,14 @@ impl Group {
                 &cells.ends,
             ));
         }
-        (0..rows).try_for_each(|number| {
+        for number in 0..rows {
             for &(at, text, kind, ends) in &columns {
                 row[at] =
                     text.get(ends[number]..ends[number + 1]).ok_or_else(|| not_text(kind))?.trim().into();
             }
-            take(&row)
-        })
+            take(&row)?;
+        }
+        Ok(())
     }
 }
 
@@ -187,8 +190,10 @@ impl Cells {
         let mut values = values.into_iter();
         for row in 0..rows {
             // A null has the level 0 and no value. A column that allows none has no levels.
-            if levels.get(row) != Some(&0) {
-                values.next().into_iter().try_for_each(|value| write(value, &mut self.text))?;
+            if levels.get(row) != Some(&0)
+                && let Some(value) = values.next()
+            {
+                write(value, &mut self.text)?;
             }
             self.ends.push(self.text.len());
         }

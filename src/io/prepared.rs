@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::collect::Collector;
 use super::container::{Container, Contents, damaged};
 use super::source::Source;
-use crate::Result;
 use crate::pages::Space;
 use crate::tensor::{Layout, Marginal, Problem, QUAD, Summary, Tensor};
+use crate::{Message, Result};
 
 const FORMAT: &str = "prepared tensor";
 
@@ -40,7 +40,7 @@ pub(super) fn write(tensor: &Tensor, path: &Path) -> Result<()> {
     contents.write(path, FORMAT, &Header { modes, summary: summary.clone() })
 }
 
-pub(super) fn read(source: Source, collector: &mut Collector) -> Result<String> {
+pub(super) fn read(source: Source, collector: &mut Collector) -> Result<Message> {
     let file = Container::new(source)?;
     let Header { modes, mut summary } = file.header(FORMAT)?;
     file.check_sum()?;

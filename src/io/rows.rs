@@ -27,7 +27,7 @@ impl Rows {
     ) -> Result<Self> {
         let open = || {
             let mut text = Text::new(Source::open(path)?, options.encoding.as_deref())?;
-            let dialect = Dialect::detect(text.head()?, text.newline, options.separator.as_deref())?;
+            let dialect = Dialect::detect(text.head()?, text.newline, options.separator)?;
             let top = Top::read(dialect, &text, |cells| options.header.or_else(|| is_header(cells)))?;
             let (body, start) = (top.body(dialect, None), top.start);
             text.skip(start)?;

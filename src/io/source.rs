@@ -1,4 +1,4 @@
-//! A file's bytes, unpacked, and its text, handed to threads in chunks of whole records.
+//! A file's bytes, decompressed, and its text, handed to threads in chunks of whole records.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use crate::limits::MAX_LINE_BYTES;
 use crate::pages::Frozen;
-use crate::{Error, Result};
+use crate::{Error, Result, Setting, Value, message};
 
 /// How much of a text is looked at to work out its form.
 const HEAD_BYTES: usize = 1 << 18;
@@ -25,7 +25,9 @@ struct Metered<R>(R, Arc<AtomicU64>);
 
 impl<R: Read> Read for Metered<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&len| _ = self.1.fetch_add(len as u64, Ordering::Relaxed))
+        let len = self.0.read(buffer)?;
+        self.1.fetch_add(len as u64, Ordering::Relaxed);
+        Ok(len)
     }
 }
 
@@ -36,7 +38,7 @@ pub(crate) fn display_name(path: &Path) -> &Path {
 pub(crate) struct Source {
     head: Vec<u8>,
     rest: Stream,
-    packing: &'static str,
+    compression: &'static str,
     /// The file itself, if it is a plain one that can be mapped.
     plain: Option<File>,
 }
@@ -46,10 +48,10 @@ impl Source {
         Self::open_metered(path, Arc::default())
     }
 
-    /// Adds to `meter` the bytes that are read, before they are unpacked.
+    /// Adds to `meter` the bytes that are read, before they are decompressed.
     pub fn open_metered(path: &Path, meter: Arc<AtomicU64>) -> Result<Self> {
         if path == Path::new("-") {
-            return Self::unpack(Box::new(Metered(io::stdin(), meter)), None);
+            return Self::decompress(Box::new(Metered(io::stdin(), meter)), None);
         }
         let file = File::open(path).map_err(|error| Error::io(format!("cannot open it: {error}")))?;
         let metadata = file.metadata()?;
@@ -57,10 +59,10 @@ impl Source {
             return Err(Error::io("this is a folder").with_hint("name the files in it, as in folder/*.tsv"));
         }
         let plain = metadata.is_file().then(|| file.try_clone()).transpose()?;
-        Self::unpack(Box::new(Metered(file, meter)), plain)
+        Self::decompress(Box::new(Metered(file, meter)), plain)
     }
 
-    fn unpack(stream: Stream, plain: Option<File>) -> Result<Self> {
+    fn decompress(stream: Stream, plain: Option<File>) -> Result<Self> {
         let source = Self::peek(stream, "", plain)?;
         match source.head[..] {
             [0x1f, 0x8b, ..] => {
@@ -70,18 +72,18 @@ impl Source {
                 Self::peek(Box::new(zstd::Decoder::new(source.into_stream())?), "zstd, ", None)
             }
             [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-                Err(Error::data("it is packed with bzip2 or xz").with_hint(
-                    "pipe it in unpacked, naming - as the file; gzip and zstd are read as they are",
+                Err(Error::data("it is compressed with bzip2 or xz").with_hint(
+                    "pipe it in decompressed, naming - as the file; gzip and zstd are read as they are",
                 ))
             }
             _ => Ok(source),
         }
     }
 
-    fn peek(mut rest: Stream, packing: &'static str, plain: Option<File>) -> Result<Self> {
+    fn peek(mut rest: Stream, compression: &'static str, plain: Option<File>) -> Result<Self> {
         let mut head = Vec::new();
         rest.by_ref().take(16).read_to_end(&mut head).map_err(cannot_read)?;
-        Ok(Self { head, rest, packing, plain })
+        Ok(Self { head, rest, compression, plain })
     }
 
     /// The first few bytes.
@@ -90,8 +92,8 @@ impl Source {
     }
 
     /// For the start of a description, such as `gzip, `.
-    pub fn packing(&self) -> &'static str {
-        self.packing
+    pub fn compression(&self) -> &'static str {
+        self.compression
     }
 
     pub fn into_stream(self) -> impl BufRead + Send {
@@ -326,13 +328,12 @@ pub(crate) fn for_each_line(
         while let Some((lines, first)) =
             text.next_text(&mut buffer, |bytes| memrchr(newline, bytes).map(|at| at + 1))?
         {
-            let lines = lines
-                .split(newline as char)
-                .map(|line| line.trim_start_matches('\u{feff}').trim_end())
-                .zip(first..);
-            lines
-                .filter(|(line, _)| !line.is_empty())
-                .try_for_each(|(line, number)| visit(line).map_err(|error| error.on_line(number)))?;
+            for (line, number) in lines.split(newline as char).zip(first..) {
+                let line = line.trim_start_matches('\u{feff}').trim_end();
+                if !line.is_empty() {
+                    visit(line).map_err(|error| error.on_line(number))?;
+                }
+            }
         }
         Ok(())
     };
@@ -346,27 +347,32 @@ fn decode<'a>(
     newline: u8,
     transcoded: Option<&'static Encoding>,
 ) -> Result<&'a str> {
-    let refuse = |at: usize, cause: String, example: &str| {
+    let refuse = |at: usize, cause: String, example: &str, remark: &str| {
         let line = first_line + memchr_iter(newline, &bytes[..at]).count() as u64;
-        Err(Error::data(cause)
-            .on_line(line)
-            .with_hint(format!("name its encoding, as in --encoding {example}")))
+        let example = Setting::Encoding.to(Value::Text(example.into()));
+        Err(Error::data(cause).on_line(line).with_hint(message![
+            "name its encoding, as in ",
+            example,
+            remark
+        ]))
     };
     if let Some(at) = memchr(0, bytes) {
         return refuse(
             at,
             "there is a zero byte, so this is binary, or UTF-16 without a byte order mark".into(),
             "utf-16le",
+            "",
         );
     }
     match (std::str::from_utf8(bytes), transcoded) {
         (Err(error), _) => refuse(
             error.valid_up_to(),
             "the text is not valid UTF-8".into(),
-            "windows-1252, which Excel writes",
+            "windows-1252",
+            ", which Excel writes",
         ),
         (Ok(text), Some(encoding)) => match text.find(char::REPLACEMENT_CHARACTER) {
-            Some(at) => refuse(at, format!("the text is not valid {}", encoding.name()), "windows-1252"),
+            Some(at) => refuse(at, format!("the text is not valid {}", encoding.name()), "windows-1252", ""),
             None => Ok(text),
         },
         (Ok(text), None) => Ok(text),

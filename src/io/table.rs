@@ -6,15 +6,16 @@ use memchr::memchr_iter;
 
 use super::ReadOptions;
 use super::collect::Collector;
-use super::columns::{Columns, Row};
+use super::columns::Columns;
 use super::dialect::{Dialect, Record, SPACES, usual_width};
 use super::header::is_header;
 use super::number::{Numbers, loosely};
+use super::sample::Row;
 use super::source::Text;
-use crate::{Error, Result};
+use crate::{Error, Hint, Message, Result, Setting, message};
 
-pub(super) fn read(text: Text, options: &ReadOptions, collector: &mut Collector) -> Result<String> {
-    let dialect = Dialect::detect(text.head()?, text.newline, options.separator.as_deref())?;
+pub(super) fn read(text: Text, options: &ReadOptions, collector: &mut Collector) -> Result<Message> {
+    let dialect = Dialect::detect(text.head()?, text.newline, options.separator)?;
     read_as(dialect, text, options, collector)
 }
 
@@ -23,7 +24,7 @@ pub(super) fn read_as(
     mut text: Text,
     options: &ReadOptions,
     collector: &mut Collector,
-) -> Result<String> {
+) -> Result<Message> {
     let top = Top::read(dialect, &text, |_| options.header)?;
     let rows: Vec<Row> = top.sample.iter().map(|record| &record.cells[..]).collect();
     let style = Numbers { decimal: options.decimal, points_may_group: dialect.separator == b';' };
@@ -41,12 +42,8 @@ pub(super) fn read_as(
         1 => ", a title line".into(),
         lines => format!(", {lines} title lines"),
     };
-    let how = format!(
-        "{}{titles}, {} header; {}",
-        dialect.describe(),
-        if top.header.is_some() { "a" } else { "no" },
-        columns.describe()
-    );
+    let header = if top.header.is_some() { "a" } else { "no" };
+    let how = message![format!("{}{titles}, {header} header; ", dialect.describe()), columns.describe()];
     let (body, start) = (top.body(dialect, Some(columns.needed())), top.start);
     text.skip(start)?;
     collector.take_turns(&mut text);
@@ -111,7 +108,8 @@ impl Body {
 fn wrong_width(found: usize, expected: usize, dialect: Dialect) -> Error {
     let cells = if found == 1 { "is 1 cell".into() } else { format!("are {found} cells") };
     let error = Error::data(format!("there {cells}, but the table has {expected} columns"));
-    error.with_hint(format!("the table was read as {}; if it is not, pass --separator", dialect.describe()))
+    let clause = format!("the table was read as {}; if it is not", dialect.describe());
+    error.with_hint(Hint::pass(Setting::Separator).when(clause))
 }
 
 /// What stands above the data.
@@ -151,8 +149,9 @@ impl<'a> Top<'a> {
             } else {
                 "the rows have one column, but a tensor needs at least 2 modes"
             };
-            return Err(Error::data(cause)
-                .with_hint("if the cells are separated by something unusual, pass --separator"));
+            return Err(Error::data(cause).with_hint(
+                Hint::pass(Setting::Separator).when("if the cells are separated by something unusual"),
+            ));
         };
         let filled = |record: &Record| record.cells.iter().filter(|cell| !cell.is_empty()).count();
         let fullest =
@@ -191,12 +190,12 @@ impl<'a> Top<'a> {
             is_header(&records[first].cells, &rows[1..])
                 .map_err(|error| error.on_line(line_at(records[first].start)))
         };
-        if has_header.map_or_else(guess, Ok)? && !is_above_row_names(records, first, &rows) {
+        let has_row_names = is_above_row_names(records, first, &rows);
+        if has_header.map_or_else(guess, Ok)? && !has_row_names {
             return top(first, named(&records[first], 0), first + 1);
         }
-        let above = first.checked_sub(1).map(|above| &records[above]).filter(|_| has_header != Some(false));
-        if let Some(above) = above.filter(|_| is_above_row_names(records, first, &rows)) {
-            return top(first - 1, named(above, 1), first);
+        if has_row_names && has_header != Some(false) {
+            return top(first - 1, named(&records[first - 1], 1), first);
         }
         // Without a header, a line of several cells is more likely a damaged row than a title.
         let titles = records[..first]

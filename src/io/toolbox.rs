@@ -7,7 +7,7 @@ use super::number;
 use super::source::Text;
 use crate::limits::ensure_memory;
 use crate::tensor::indexed_modes;
-use crate::{Error, Result};
+use crate::{Error, Message, Result};
 
 /// Whether the text starts with a word alone, an order and a shape.
 pub(super) fn is_dense(head: &str) -> bool {
@@ -20,7 +20,7 @@ fn shape(head: &str) -> Option<(Vec<usize>, usize)> {
     shape.sizes().filter(|sizes| order == [sizes.len()]).map(|sizes| (sizes, shape.end))
 }
 
-pub(super) fn read(mut text: Text, collector: &mut Collector) -> Result<String> {
+pub(super) fn read(mut text: Text, collector: &mut Collector) -> Result<Message> {
     let is_model = text.head()?.trim_start().to_lowercase().starts_with("ktensor");
     let (shape, end) =
         shape(text.head()?).ok_or_else(|| Error::data("the order and the shape are missing"))?;
@@ -46,14 +46,15 @@ pub(super) fn read(mut text: Text, collector: &mut Collector) -> Result<String> 
         .ok_or_else(|| Error::data("the ktensor's matrices do not fit its shape and rank"))?;
     let all = cells(&shape, false);
     collector.collect_array(shape, |worker| {
-        all.into_iter().try_for_each(|index| {
+        for index in all {
             let component = |r: usize| {
                 factors.iter().zip(index).fold(weights[r], |product, (factor, row)| {
                     product * factor[row as usize * weights.len() + r]
                 })
             };
-            worker.push(&index[..order], (0..weights.len()).map(component).sum(), 0)
-        })
+            worker.push(&index[..order], (0..weights.len()).map(component).sum(), 0)?;
+        }
+        Ok(())
     })?;
     Ok("Tensor Toolbox, a ktensor multiplied out".into())
 }
@@ -63,7 +64,9 @@ fn split_model<'a>(mut numbers: &'a [f64], shape: &[usize]) -> Option<(&'a [f64]
     let rank = *numbers.split_off_first()? as usize;
     let weights = numbers.split_off(..rank)?;
     let factor = |&rows: &usize| {
-        (numbers.split_off(..3)? == [2.0, rows as f64, rank as f64]).then_some(())?;
+        if numbers.split_off(..3)? != [2.0, rows as f64, rank as f64] {
+            return None;
+        }
         numbers.split_off(..rows.checked_mul(rank)?)
     };
     let factors = shape.iter().map(factor).collect::<Option<_>>()?;
@@ -83,20 +86,25 @@ pub(super) fn for_each_number<T>(
             line,
         )
     })?;
-    cells.next().map_or(Ok(()), |_| {
-        Err(Error::data("there are fewer values than the shape has cells, so the file may be cut off"))
-    })
+    if cells.next().is_some() {
+        return Err(Error::data(
+            "there are fewer values than the shape has cells, so the file may be cut off",
+        ));
+    }
+    Ok(())
 }
 
 fn visit_numbers(text: Text, visit: impl FnMut(f64, u64) -> Result<()> + Send) -> Result<()> {
     let newline = text.newline as char;
     text.for_each_lines(&mut [visit], |visit, chunk, first_line| {
         for (text, line) in chunk.split(newline).zip(first_line..) {
-            let mut words =
+            let words =
                 text.split_whitespace().take_while(|word| !word.starts_with(['#', '%']) && *word != "matrix");
-            words
-                .try_for_each(|word| visit(number::plain(word)?, line))
-                .map_err(|error| error.on_line(line))?;
+            for word in words {
+                number::plain(word)
+                    .and_then(|value| visit(value, line))
+                    .map_err(|error| error.on_line(line))?;
+            }
         }
         Ok(())
     })

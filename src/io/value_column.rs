@@ -2,22 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::columns::{Row, name_of};
 use super::names;
-use super::number::{is_placeholder, loosely};
-use crate::{Error, Result};
-
-/// Too few rows to judge by how their numbers are spread.
-pub(super) const FEW_ROWS: usize = 20;
-
-/// A column's numbers, if it is a column of numbers: one bad cell must be an error, not a label.
-pub(super) fn numbers(rows: &[Row], column: usize) -> Option<Vec<f64>> {
-    let cells = || rows.iter().filter_map(|row| row.get(column)).filter(|cell| !is_placeholder(cell));
-    let bare = |cell: &str| loosely(cell.trim_matches(['$', '€', '£', '%', ' ']));
-    let numbers: Vec<f64> = cells().filter_map(|cell| bare(cell)).collect();
-    let share = if rows.len() < FEW_ROWS { 0.5 } else { 0.9 };
-    (!numbers.is_empty() && numbers.len() as f64 >= share * cells().count() as f64).then_some(numbers)
-}
+use super::number::loosely;
+use super::options::no_value_column;
+use super::sample::{FEW_ROWS, Row, name_of, numbers};
+use crate::{Error, Hint, Message, Result, Setting, Value, message};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Spread {
@@ -36,7 +25,9 @@ enum Spread {
 /// How often each number occurs, in rising order.
 fn tally(numbers: &[f64]) -> Vec<(u64, usize)> {
     let mut counts = BTreeMap::new();
-    numbers.iter().for_each(|&number| *counts.entry(number as u64).or_default() += 1);
+    for &number in numbers {
+        *counts.entry(number as u64).or_default() += 1;
+    }
     counts.into_iter().collect()
 }
 
@@ -56,14 +47,18 @@ impl Spread {
             .take_while(|(number, _)| number - least <= (most - least) / 4)
             .map(|(_, count)| count)
             .sum();
-        match () {
-            () if least >= 1500 && most < 2200 || least / unit >= if is_few { 10_000_000 } else { 1500 } => {
-                Self::Ids
-            }
-            () if !is_few && tally.len() >= 5 && 10 * at_least >= 3 * numbers.len() => Self::Heaped,
-            () if 2 * low >= numbers.len() && (least < most || most == 1) => Self::Skewed,
-            () if is_few || most / unit <= 1000 => Self::Small,
-            () => Self::Ids,
+        let are_years = least >= 1500 && most < 2200;
+        let least_id = if is_few { 10_000_000 } else { 1500 };
+        if are_years || least / unit >= least_id {
+            Self::Ids
+        } else if !is_few && tally.len() >= 5 && 10 * at_least >= 3 * numbers.len() {
+            Self::Heaped
+        } else if 2 * low >= numbers.len() && (least < most || most == 1) {
+            Self::Skewed
+        } else if is_few || most / unit <= 1000 {
+            Self::Small
+        } else {
+            Self::Ids
         }
     }
 
@@ -99,16 +94,17 @@ pub(super) fn check_last(columns: &[Vec<f64>], is_trusted: bool) -> Result<()> {
         && !is_top_of_counts;
     let has_rival = spread == Spread::Small && others.iter().any(|other| Spread::of(other) == Spread::Heaped);
     if is_like_ids || !is_trusted && (spread == Spread::Ids && !is_top_of_counts || has_rival) {
-        let help = format!(
-            "pass --value none if it is a mode, or name the column of values, as in --value {}",
-            columns.len()
-        );
         return Err(Error::ambiguous(
             "the last column looks like ids, not values: it has no pile-up at small numbers",
         )
-        .with_hint(help));
+        .with_hint(Hint::pass(no_value_column()).when("if it is a mode"))
+        .with_hint(name_the_values(others.len())));
     }
     Ok(())
+}
+
+fn name_the_values(example: usize) -> Message {
+    message!["name the column of values, as in ", Setting::Value.to(Value::Position(example))]
 }
 
 pub(super) struct Search<'a> {
@@ -190,11 +186,9 @@ impl Search<'_> {
     }
 
     fn undecided(&self, columns: &[usize]) -> Error {
-        let names =
-            columns.iter().map(|&column| name_of(self.names, column)).collect::<Vec<_>>().join(" or ");
-        let example = columns.last().map_or(1, |column| column + 1);
-        Error::ambiguous(format!("the numbers in {names} may be values or labels")).with_hint(format!(
-            "name the values, as in --value {example}, or pass --value none to count each row as 1"
-        ))
+        let names = Message::join(columns.iter().map(|&column| name_of(self.names, column)), " or ");
+        Error::ambiguous(message!["the numbers in ", names, " may be values or labels"])
+            .with_hint(name_the_values(columns.last().copied().unwrap_or(0)))
+            .with_hint(Hint::pass(no_value_column()).when("to count each row as 1"))
     }
 }

@@ -1,4 +1,4 @@
-//! A tensor in the formats that `polyad convert` writes.
+//! Writes a tensor in each of its formats.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -9,24 +9,24 @@ use strum::{EnumMessage, IntoStaticStr, VariantArray};
 use super::output::{Outputs, write_lines};
 use super::text::{Shortest, cell, quoted_cell, write_label_file};
 use crate::tensor::{Strings, Tensor};
-use crate::{Choice, Error, Result};
+use crate::{Choice, Error, Operation, Result, message};
 
 /// What [`Tensor::write`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum TensorFormat {
-    /// A labelled table with a header, tab-separated
+    /// A labelled table with a header, tab-separated.
     Tsv,
-    /// The same, comma-separated
+    /// The same, comma-separated.
     Csv,
-    /// FROSTT coordinates, counted from 1
+    /// FROSTT coordinates, counted from 1.
     Tns,
-    /// Tensor Toolbox coordinates, which also state the shape
+    /// Tensor Toolbox coordinates, which also state the shape.
     Sptensor,
-    /// Matrix Market, for a tensor of order 2
+    /// Matrix Market, for a tensor of order 2.
     Mtx,
-    /// A binary file that a fit maps from disk and starts on at once
+    /// A binary file that a fit maps from disk and starts on at once.
     #[strum(to_string = "polyad", serialize = "prepared")]
     Polyad,
 }
@@ -36,18 +36,18 @@ impl Choice for TensorFormat {}
 impl TensorFormat {
     /// The format that a file's name asks for, as in `counts.tns.gz`. A bare name or `.txt` is TSV.
     pub fn of_path(path: &Path) -> Option<Self> {
-        match unpacked(path).extension() {
+        match without_compression(path).extension() {
             Some(extension) if extension != "txt" => Self::named(extension.to_str()?),
             _ => Some(Self::Tsv),
         }
     }
 }
 
-pub(super) fn unpacked(path: &Path) -> PathBuf {
-    let is_packed = path.extension().is_some_and(|extension| {
+pub(super) fn without_compression(path: &Path) -> PathBuf {
+    let is_compressed = path.extension().is_some_and(|extension| {
         extension.eq_ignore_ascii_case("gz") || extension.eq_ignore_ascii_case("zst")
     });
-    if is_packed { path.with_extension("") } else { path.to_owned() }
+    if is_compressed { path.with_extension("") } else { path.to_owned() }
 }
 
 impl Tensor {
@@ -74,7 +74,9 @@ impl Tensor {
             TensorFormat::Mtx => {
                 let cause =
                     format!("Matrix Market holds matrices, but this tensor has {} modes", self.order());
-                return Err(Error::data(cause).with_hint("make it a matrix with --select or --unfold"));
+                return Err(Error::data(cause)
+                    .with_hint(message!["keep two modes with ", Operation::Select])
+                    .with_hint(message!["join all but one with ", Operation::Unfold]));
             }
         };
         for (at, mode) in self.modes().iter().enumerate().filter(|(_, mode)| mode.labels().is_some()) {
@@ -83,9 +85,10 @@ impl Tensor {
                     "the labels need files beside the indices, so these cannot go to standard output",
                 ));
             }
-            outputs.write(&unpacked(path).with_added_extension(format!("labels.{at}.txt")), |file| {
-                write_label_file(mode, file)
-            })?;
+            outputs.write(
+                &without_compression(path).with_added_extension(format!("labels.{at}.txt")),
+                |file| write_label_file(mode, file),
+            )?;
         }
         outputs.write(path, |file| {
             file.write_all(header.as_bytes())?;
@@ -114,9 +117,9 @@ impl Tensor {
         // A tab-separated file shows that its quotes count by quoting every label.
         let labels = || self.modes().iter().filter_map(|mode| mode.labels()).flat_map(|labels| labels.iter());
         let quote_all = separator == '\t' && labels().any(|label| label.contains(['\t', '\n', '\r']));
-        let as_cell = |label: &str| match quote_all {
-            true => format!("{}{separator}", quoted_cell(label)),
-            false => format!("{}{separator}", cell(label, separator)),
+        let as_cell = |label: &str| {
+            let cell = if quote_all { quoted_cell(label).into() } else { cell(label, separator) };
+            format!("{cell}{separator}")
         };
         let names: String = self.modes().iter().map(|mode| as_cell(mode.name())).collect();
         let are_counts = self.values().iter().all(|&value| value == (value as i64) as f64);

@@ -10,10 +10,10 @@ use crate::{Error, Message, Setting, Value, message};
 pub enum Note {
     /// How one or more files were read, so that a wrong choice shows.
     Read {
-        /// The files, as they were named.
+        /// The files, as they were named. A table in memory has none.
         files: Vec<String>,
         /// Their format, and each choice that the reader made, in words.
-        how: String,
+        how: Message,
     },
 
     /// [`Device::auto`](crate::Device::auto) took the CPU for a job that a GPU was meant for.
@@ -51,12 +51,13 @@ impl Note {
     pub fn message(&self) -> Message {
         match self {
             Self::Read { files, how } => {
-                let first = files.first().map_or("", String::as_str);
-                match files.len() {
-                    0 | 1 => format!("read {first}: {how}").into(),
-                    count => format!("read {first} and {} more: {how}", count - 1).into(),
-                }
-            }
+let what = match &files[..] {
+[] => "the table".into(),
+[only] => only.clone(),
+[first, others @ ..] => format!("{first} and {} more", others.len()),
+};
+message![format!("read {what}: "), how.clone()]
+}
 
             Self::UsedCpu { reason } => message!["using the CPU, because ", reason.message()],
             Self::SoftwareAdapter { name } => message![

@@ -13,6 +13,8 @@ pub enum Term {
     Set(Setting, Value),
     /// Something else that polyad can do.
     Operation(Operation),
+    /// The position of a mode or a column, counted from 0. The command counts them from 1.
+    Position(usize),
 }
 
 /// An option. Its [name](Setting::name) is that of a field or method in Rust, of a keyword in Python,
@@ -179,6 +181,7 @@ impl Term {
     /// Its spelling for a Rust caller.
     pub fn in_rust(&self) -> String {
         let code = match self {
+            Self::Position(position) => return position.to_string(),
             Self::Setting(setting) => setting.name(),
             Self::Set(setting, value) => &format!("{}: {}", setting.name(), value.in_rust()),
             Self::Operation(Operation::Count) => "Count::run",

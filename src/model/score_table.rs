@@ -15,7 +15,7 @@ use crate::io::results::write_results;
 use crate::io::rows::Rows;
 use crate::io::text::{cell, unguarded};
 use crate::limits::MAX_ORDER;
-use crate::tensor::{places_among, position_of, slot_name};
+use crate::tensor::{places_among, slot_name};
 use crate::{Error, ReadOptions, Result};
 
 /// Marks a slot that is summed out, or to be filled.
@@ -81,10 +81,7 @@ impl Model {
         let header = rows.names();
         let columns = match &options.modes[..] {
             [] => places_among(&names, &header),
-            chosen => chosen
-                .iter()
-                .map(|name| position_of(name, header.iter().copied(), "column"))
-                .collect::<Result<_>>()?,
+            chosen => chosen.iter().map(|column| column.find(&header)).collect::<Result<_>>()?,
         };
         if columns.len() != self.order() {
             let cause = format!(

@@ -48,7 +48,9 @@ impl Batches {
         }
         if let Some(batch) = self.batches.last_mut() {
             // A loop, since calling `memcpy` costs more than these few stores.
-            batch.indices[batch.len * self.order..].iter_mut().zip(index).for_each(|(to, &at)| *to = at);
+            for (to, &at) in batch.indices[batch.len * self.order..].iter_mut().zip(index) {
+                *to = at;
+            }
             batch.values[batch.len] = value;
             batch.len += 1;
         }
@@ -66,7 +68,9 @@ impl Batches {
     /// Changes every entry's indices in place.
     pub fn renumber(&mut self, change: impl Fn(&mut [u32]) + Sync) {
         self.batches.par_iter_mut().for_each(|batch| {
-            batch.indices.chunks_exact_mut(self.order).take(batch.len).for_each(&change);
+            for index in batch.indices.chunks_exact_mut(self.order).take(batch.len) {
+                change(index);
+            }
         });
     }
 }
@@ -134,8 +138,11 @@ impl Builder {
             let own = rows.iter_mut().zip(&interners);
             let own: Vec<&[u32]> =
                 own.filter_map(|(rows, interner)| rows.split_off(..interner.labels.len())).collect();
-            batches
-                .renumber(|index| index.iter_mut().zip(&own).for_each(|(at, rows)| *at = rows[*at as usize]));
+            batches.renumber(|index| {
+                for (at, rows) in index.iter_mut().zip(&own) {
+                    *at = rows[*at as usize];
+                }
+            });
             collected.push(batches);
         }
         let modes = names.into_iter().zip(labels).map(|(name, labels)| Mode::labelled(name, labels));

@@ -26,7 +26,9 @@ impl Tensor {
         let mut modes = indexed_modes(&columns.iter().map(|column| column.len).collect::<Vec<_>>())?;
         let mut new_rows = Vec::new();
         for (Column { name, rows, len, labels }, mode) in columns.iter().zip(&mut modes) {
-            mode.name = name.map_or(mode.name.clone(), Into::into);
+            if let Some(name) = *name {
+                mode.name = name.into();
+            }
             if rows.len() != values.len() || labels.is_some_and(|labels| labels.len() != *len) {
                 return Err(Error::data(format!(
                     "{} needs an index for each value, and any labels for each row",
@@ -38,15 +40,17 @@ impl Tensor {
                     mode.name
                 )));
             }
-            let sorted = labels.map(|labels| {
-                Labels::sorting(&labels.iter().map(|label| composed(label)).collect::<Vec<_>>())
-            });
-            new_rows.push(
-                sorted.map(|(labels, rows)| (*mode = Mode::labelled(mode.name.clone(), labels), rows).1),
-            );
+            if let Some(labels) = labels {
+                let (sorted, rows) =
+                    Labels::sorting(&labels.iter().map(|label| composed(label)).collect::<Vec<_>>());
+                *mode = Mode::labelled(mode.name.clone(), sorted);
+                new_rows.push(Some(rows));
+            } else {
+                new_rows.push(None);
+            }
         }
         let len = values.len().div_ceil(rayon::current_num_threads()).max(1);
-        let share = |(at, values): (usize, &[f64])| {
+        let of_chunk = |(at, values): (usize, &[f64])| {
             let (mut batches, mut index) = (Batches::new(columns.len(), Space::Memory), [0; MAX_ORDER]);
             for (entry, &value) in (at * len..).zip(values) {
                 for ((to, column), new_rows) in index.iter_mut().zip(columns).zip(&new_rows) {
@@ -58,6 +62,6 @@ impl Tensor {
             }
             Ok(batches)
         };
-        Self::assemble(modes, values.par_chunks(len).enumerate().map(share).collect::<Result<_>>()?)
+        Self::assemble(modes, values.par_chunks(len).enumerate().map(of_chunk).collect::<Result<_>>()?)
     }
 }

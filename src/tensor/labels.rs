@@ -23,7 +23,9 @@ impl Labels {
         sorted.par_sort_unstable();
         let (mut strings, mut rows) = (Strings::default(), vec![0; labels.len()]);
         for equal in sorted.chunk_by(|a, b| a.0 == b.0) {
-            equal.iter().for_each(|&(_, at)| rows[at] = strings.len() as u32);
+            for &(_, at) in equal {
+                rows[at] = strings.len() as u32;
+            }
             strings.push(equal[0].0);
         }
         (Self(Arc::new(strings)), rows)
@@ -94,7 +96,9 @@ impl Default for Strings {
 impl<S: AsRef<str>> FromIterator<S> for Strings {
     fn from_iter<I: IntoIterator<Item = S>>(all: I) -> Self {
         let mut strings = Self::default();
-        all.into_iter().for_each(|string| strings.push(string.as_ref()));
+        for string in all {
+            strings.push(string.as_ref());
+        }
         strings
     }
 }

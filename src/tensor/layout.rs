@@ -38,14 +38,13 @@ impl Layout {
         // Each thread scans every entry and writes only its own rows. That needs no shared
         // counters, and keeps each row's entries in the tensor's order.
         let may_be_on_disk = matches!(space, Space::Spill { .. });
-        let least_shares = if may_be_on_disk { quads / MOST_QUADS_PER_DRAFT } else { 0 };
-        let shares = (rayon::current_num_threads() as u64).max(least_shares);
-        let cuts: Vec<usize> = (0..=shares)
-            .map(|share| starts.partition_point(|&start| start < quads * share / shares))
-            .collect();
+        let least_parts = if may_be_on_disk { quads / MOST_QUADS_PER_DRAFT } else { 0 };
+        let parts = (rayon::current_num_threads() as u64).max(least_parts);
+        let cuts: Vec<usize> =
+            (0..=parts).map(|part| starts.partition_point(|&start| start < quads * part / parts)).collect();
         let lengths = cuts.windows(2).map(|cut| (starts[cut[1]] - starts[cut[0]]) as usize * order);
-        let shares = parts_mut(&mut vectors, lengths).into_par_iter().zip(cuts.par_windows(2));
-        shares.filter(|(_, cut)| cut[0] < cut[1]).try_for_each(|(vectors, cut)| -> Result<()> {
+        let parts = parts_mut(&mut vectors, lengths).into_par_iter().zip(cuts.par_windows(2));
+        parts.filter(|(_, cut)| cut[0] < cut[1]).try_for_each(|(vectors, cut)| -> Result<()> {
             // Scattered writes to a file would send each page to the disk many times.
             let mut draft = may_be_on_disk.then(|| Pages::zeroed(vectors.len())).transpose()?;
             fill(problem, mode, cut[0]..cut[1], &starts, draft.as_deref_mut().unwrap_or(&mut *vectors));
@@ -80,7 +79,7 @@ impl Layout {
     }
 }
 
-/// Bounds the memory that a thread needs for its share of a layout on disk.
+/// Bounds the memory that a thread needs for its part of a layout on disk.
 const MOST_QUADS_PER_DRAFT: u64 = 1 << 22;
 
 fn fill(problem: &Problem, mode: usize, rows: Range<usize>, starts: &[u64], vectors: &mut [[u32; QUAD]]) {
@@ -126,7 +125,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let layout_in = |space: Space| {
             let mut batches = Batches::new(3, space.clone());
-            (0..50_000).for_each(|at| batches.push(&[at % 7, at % 101, at % 13], 1.0).unwrap());
+            for at in 0..50_000 {
+                batches.push(&[at % 7, at % 101, at % 13], 1.0).unwrap();
+            }
             let tensor = Tensor::assemble(indexed_modes(&[7, 101, 13]).unwrap(), vec![batches]).unwrap();
             Layout::build(&Problem::new(&tensor, &[]), 1, &space).unwrap().vectors.to_vec()
         };

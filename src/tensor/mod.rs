@@ -13,7 +13,7 @@ mod partition;
 mod problem;
 mod reshape;
 mod route;
-mod schedule;
+mod segments;
 mod sort;
 mod suggest;
 mod summary;
@@ -31,13 +31,13 @@ pub(crate) use interner::Interner;
 pub use labels::Labels;
 pub(crate) use labels::{Strings, composed};
 pub(crate) use layout::{Layout, QUAD};
-pub(crate) use names::{matching_order, places_among, position_of, slot_name};
+pub(crate) use names::{matching_order, places_among, position_of, position_of_name, slot_name};
 pub(crate) use partition::Entry;
 pub use partition::Partition;
 pub(crate) use problem::{Problem, Rows};
 pub(crate) use reshape::push_part;
 pub(crate) use route::scatter;
-pub(crate) use schedule::{Schedule, Segment};
+pub(crate) use segments::{Segments, Segment};
 pub(crate) use suggest::unknown_label;
 pub(crate) use summary::x_ln_x;
 pub use summary::{Marginal, Summary};
@@ -48,7 +48,7 @@ pub use workload::Workload;
 use crate::group::Processes;
 use crate::limits::{MAX_MODE_LEN, ensure_order};
 use crate::pages::{Frozen, Pages, Space};
-use crate::{Error, Hint, Place, Result, Setting, Value};
+use crate::{Error, Hint, Note, Place, Result, Setting, Value};
 
 /// One axis of a tensor, such as its verbs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -134,6 +134,8 @@ pub struct Tensor {
     layouts: Vec<Layout>,
     /// The first negative value of the input, for the error of a non-negative model.
     first_negative: Option<(f64, Place)>,
+    /// How its files were read.
+    pub(crate) notes: Vec<Note>,
 }
 
 impl Tensor {
@@ -197,7 +199,15 @@ impl Tensor {
 
     /// Takes entries that are distinct, nonzero and in order.
     pub(crate) fn sorted(modes: Vec<Mode>, indices: Vec<Frozen<u32>>, values: Frozen<f64>) -> Self {
-        Self { modes, indices, values, summary: Arc::default(), layouts: Vec::new(), first_negative: None }
+        Self {
+            modes,
+            indices,
+            values,
+            summary: Arc::default(),
+            layouts: Vec::new(),
+            first_negative: None,
+            notes: Vec::new(),
+        }
     }
 
     /// Takes arrays that an earlier run sorted, summed and laid out.

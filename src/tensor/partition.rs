@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::route::gather_repeats;
 use super::{Batches, Mode, Summary, Tensor};
 use crate::group::Processes;
-use crate::{Error, Place, Result};
+use crate::{Error, Note, Place, Result};
 
 /// Entries that one task sums. Fixed, so that a sum does not depend on the thread count.
 const TASK_ENTRIES: usize = 4096;
@@ -117,6 +117,16 @@ impl Partition {
     pub(crate) fn with_first_negative(mut self, first: Option<(f64, Place)>) -> Self {
         self.own.first_negative = first;
         self
+    }
+
+    pub(crate) fn with_notes(mut self, notes: Vec<Note>) -> Self {
+        self.own.notes = notes;
+        self
+    }
+
+    /// How its files were read.
+    pub fn notes(&self) -> &[Note] {
+        self.own.notes()
     }
 
     pub(crate) fn processes(&self) -> &Processes {

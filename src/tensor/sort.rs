@@ -100,10 +100,9 @@ fn sort_records<R: Record>(keys: &Keys, batches: Vec<Batch>, space: &Space) -> R
         let entries = batch.indices.chunks_exact(keys.fields.len()).zip(&*batch.values);
         for (record, (index, &value)) in records.iter_mut().zip(entries) {
             let mut key = [0; 4];
-            keys.fields
-                .iter()
-                .zip(index)
-                .for_each(|(field, &at)| key[field.word] |= u64::from(at) << field.shift);
+            for (field, &at) in keys.fields.iter().zip(index) {
+                key[field.word] |= u64::from(at) << field.shift;
+            }
             *record = R::new(key, value);
         }
     });
@@ -119,10 +118,9 @@ fn sort_records<R: Record>(keys: &Keys, batches: Vec<Batch>, space: &Space) -> R
     let mut outputs: Vec<_> =
         parts_mut(&mut values, counts.clone()).into_iter().map(|values| (values, Vec::new())).collect();
     for mode in &mut indices {
-        outputs
-            .iter_mut()
-            .zip(parts_mut(mode, counts.clone()))
-            .for_each(|(output, part)| output.1.push(part));
+        for ((_, indices), part) in outputs.iter_mut().zip(parts_mut(mode, counts.clone())) {
+            indices.push(part);
+        }
     }
     parts.into_par_iter().zip(outputs).try_for_each(|(part, (values, mut indices))| {
         for (entry, (record, sum)) in sums(part).enumerate() {

@@ -20,7 +20,10 @@ pub(crate) fn unknown_label(label: &str, among: &[(&Mode, &[f64])]) -> Error {
     let most = if len <= 4 { 1 } else { 2 };
     let near = |(other, &total): (&str, &f64)| {
         let is_candidate = total != 0.0 && other.chars().count().abs_diff(len) <= most && len <= 64;
-        let distance = is_candidate.then(|| strsim::osa_distance(&wanted, &other.to_lowercase()))?;
+        if !is_candidate {
+            return None;
+        }
+        let distance = strsim::osa_distance(&wanted, &other.to_lowercase());
         (distance <= most).then(|| (distance, total, format!("{other:?}")))
     };
     let labels = among.iter().filter_map(|(mode, totals)| Some(mode.labels()?.iter().zip(*totals)));

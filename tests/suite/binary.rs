@@ -134,7 +134,7 @@ fn transform_finds_the_new_mode_and_says_what_it_left_out() {
 }
 
 #[test]
-fn standard_input_is_read_packed_or_not() {
+fn standard_input_is_read_compressed_or_not() {
     let folder = Folder::new();
     for (bytes, total) in [
         (SMALL.into(), 14.0),

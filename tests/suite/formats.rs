@@ -49,7 +49,7 @@ fn indices_of_every_length_are_read() {
 fn the_parts_of_a_tensor_share_one_base() {
     let folder = Folder::new();
     let parts = [folder.write("a.tns", "1 1 5\n"), folder.write("b.tns", "0 1 7\n")];
-    assert_eq!(listing(&ReadOptions::default().read(&parts).unwrap().0), "1 2 7; 2 2 5");
+    assert_eq!(listing(&ReadOptions::default().read(&parts).unwrap()), "1 2 7; 2 2 5");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Public data sets, where they lie beside the repository.
 
-use polyad::{Count, ErrorKind, Fit, Loss, Tensor};
+use polyad::{Count, ErrorKind, Fit, Loss, Tensor, ValueColumn};
 
 use crate::support::*;
 
@@ -61,7 +61,7 @@ fn bare_ids_are_never_read_as_values() {
     ] {
         let Some(file) = shared(path) else { return };
         assert_eq!(Tensor::read(&file).unwrap_err().kind(), ErrorKind::Ambiguous, "{path}");
-        let (tensor, _) = options(|options| options.value = Some("none".into())).read(&[file]).unwrap();
+        let tensor = options(|options| options.value = ValueColumn::None).read(&[file]).unwrap();
         assert_eq!((tensor.order(), tensor.summary().total), (order, rows), "{path}");
     }
 }

@@ -95,13 +95,20 @@ pub fn seeded(cases: u32) -> Config {
     }
 }
 
-/// A path in the folder of public data that may lie beside the repository.
+/// A path in the folder of public data that may lie beside the repository. A test may skip only if the
+/// whole folder is absent: a link that leads nowhere, or a data set that is missing, is a failure.
+#[track_caller]
 pub fn shared(path: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(path);
-    if !path.exists() {
-        skip(&format!("{} is absent", path.display()));
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
+    if folder.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
+        skip(&format!("{} is absent", folder.display()));
+        return None;
     }
-    path.exists().then_some(path)
+    let path = folder.join(path);
+    if let Err(error) = path.metadata() {
+        panic!("cannot read {}: {error}", path.display());
+    }
+    Some(path)
 }
 
 pub fn options(change: impl FnOnce(&mut ReadOptions)) -> ReadOptions {
@@ -191,7 +198,7 @@ pub fn succeeded(output: Output) -> String {
 }
 
 pub fn read_with(name: &str, content: impl AsRef<[u8]>, options: &ReadOptions) -> polyad::Result<Tensor> {
-    Ok(options.read(&[Folder::new().write(name, content)])?.0)
+    options.read(&[Folder::new().write(name, content)])
 }
 
 pub fn read(name: &str, content: impl AsRef<[u8]>) -> polyad::Result<Tensor> {

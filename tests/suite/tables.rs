@@ -1,6 +1,9 @@
 //! Tables as people save them give the clean table's tensor, or an error that names the cause.
 
-use polyad::{Decimal, ErrorKind, ReadOptions};
+use polyad::{
+    Cause, Decimal, ErrorKind, Hint, Note, ReadOptions, Separator, Setting, TableColumn, Term, Value,
+    ValueColumn,
+};
 use proptest::prelude::*;
 
 use crate::support::*;
@@ -147,7 +150,7 @@ fn bad_tables_are_refused_by_line_and_cause() {
 fn what_is_ambiguous_names_the_option_that_settles_it() {
     let ids: String =
         (0..200).map(|row| format!("{}\t{}\t{}\n", row * 7 % 190, row * 11 % 150, row * 13 % 170)).collect();
-    let value = |column: &str| options(|options| options.value = Some(column.into()));
+    let value = |column: ValueColumn| options(|options| options.value = column);
     let cases: [(&str, &str, ReadOptions, usize, f64); 6] = [
         (
             "a\tx\t1.200\nb\ty\t2\n",
@@ -170,9 +173,9 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
             2,
             3.5,
         ),
-        ("a\tx\t1999\nb\ty\t2004\n", "--value", value("none"), 3, 2.0),
-        (&ids, "--value none", value("none"), 3, 200.0),
-        ("verb,noun,count,pmi\na,x,2,1\nb,y,3,1\n", "--value", value("Count"), 3, 5.0),
+        ("a\tx\t1999\nb\ty\t2004\n", "--value", value(ValueColumn::None), 3, 2.0),
+        (&ids, "--value none", value(ValueColumn::None), 3, 200.0),
+        ("verb,noun,count,pmi\na,x,2,1\nb,y,3,1\n", "--value", value("Count".into()), 3, 5.0),
     ];
     for (text, option, options, order, total) in cases {
         let error = read("table", text).unwrap_err();
@@ -219,7 +222,10 @@ fn long_tables_are_judged_by_names_and_spread() {
         let folder = Folder::new();
         let read = ReadOptions::default()
             .read(&[folder.write("table", header.to_owned() + &(1..500).map(line).collect::<String>())]);
-        match (read.map(|(_, readings)| readings[0].how.clone()).map_err(message), expected) {
+        match (
+            read.map(|tensor| tensor.notes()[0].message().spell(polyad::cli::spell)).map_err(message),
+            expected,
+        ) {
             (Ok(found), Ok(part)) | (Err(found), Err(part)) => assert_mentions(&found, &[part]),
             (found, _) => panic!("{header}{kinds}: {found:?}"),
         }
@@ -249,15 +255,99 @@ fn text_that_is_not_utf8_is_never_decoded_with_loss() {
 #[test]
 fn columns_are_chosen_by_name_or_number() {
     let tensor =
-        read_with("a.tsv", CLEAN, &options(|options| options.modes = vec!["OBJECT".into(), "1".into()]))
+        read_with("a.tsv", CLEAN, &options(|options| options.modes = vec!["OBJECT".into(), 0.into()]))
             .unwrap();
     assert_eq!(
         (listing(&tensor).as_str(), tensor.modes()[0].name()),
         ("bone eat 4; café drink 1; fish eat 2", "object")
     );
-    let error =
-        read_with("a.tsv", CLEAN, &options(|options| options.value = Some("weight".into()))).unwrap_err();
+    let error = read_with("a.tsv", CLEAN, &options(|options| options.value = "weight".into())).unwrap_err();
     assert_mentions(&message(error), &["weight", "verb, subject, object, count"]);
+}
+
+#[test]
+fn a_name_is_never_a_position_and_the_command_tries_the_name_first() {
+    let folder = Folder::new();
+    let path = folder.write("a.csv", "word,1,none,2020\na,x,2,5\nb,y,3,7\n");
+    for (mode, value, expected) in [
+        (TableColumn::Position(0), ValueColumn::from("none"), "a 5 2; b 7 3"),
+        (TableColumn::from("1"), ValueColumn::None, "x 5 1; y 7 1"),
+    ] {
+        let options = options(|options| {
+            (options.header, options.modes, options.value) = (Some(true), vec![mode, "2020".into()], value)
+        });
+        assert_eq!(listing(&options.read(&[&path]).unwrap()), expected);
+    }
+    assert!(
+        options(|options| (options.header, options.value) = (Some(true), "3".into())).read(&[&path]).is_err()
+    );
+
+    for (columns, modes, total) in [
+        ("--modes word,1 --value 2020", ["word", "1"], 12.0),
+        ("--modes 2,4 --value 3", ["1", "2020"], 5.0),
+        ("--modes none,word --value NONE", ["none", "word"], 2.0),
+    ] {
+        let found = folder.json(&format!("stats a.csv --header yes {columns}"));
+        assert_eq!(
+            (&found["modes"], &found["total"]),
+            (&modes.as_slice().into(), &total.into()),
+            "{columns}"
+        );
+    }
+    assert_mentions(&folder.fail("stats a.csv --header yes --value 5", 2), &["\"5\"", "from 1 to 4"]);
+}
+
+#[test]
+fn separators_are_named_or_spelled() {
+    let folder = Folder::new();
+    for (word, between) in
+        [("TAB", "\t"), ("\\t", "\t"), ("space", "  "), ("comma", ","), ("semicolon", ";"), ("X", "X")]
+    {
+        folder.write("a", ["a", "b", "3\nc", "d", "4\n"].join(between));
+        assert_eq!(folder.json(&format!("stats a --separator {word}"))["total"], 7.0, "{word}");
+    }
+    for word in ["ab", "é", "\""] {
+        assert_mentions(&folder.fail(&format!("stats a --separator {word}"), 2), &["--separator", "ASCII"]);
+    }
+}
+
+#[test]
+fn errors_are_typed_and_in_the_terms_of_rust() {
+    let error = read("a", "a\tx\t1999\nb\ty\t2004\n").unwrap_err();
+    assert_mentions(&format!("{error:?}"), &["column 2 ", "`value: 2`", "`value: ValueColumn::None`"]);
+    assert_mentions(&message(error), &["column 3 ", "--value 3"]);
+
+    let quote = options(|options| options.separator = Some(Separator::Character('"')));
+    let error = read_with("a", CLEAN, &quote).unwrap_err();
+    assert!(matches!(error.cause(), Cause::OutOfRange { setting: Setting::Separator, .. }));
+
+    let from = |base| read_with("a.tns", "0 1 2.5\n", &options(|options| options.index_base = Some(base)));
+    assert!(matches!(from(2).unwrap_err().cause(), Cause::OutOfRange { setting: Setting::IndexBase, .. }));
+    let error = from(1).unwrap_err();
+    let [Hint::Conditional { hint, .. }] = error.hints() else { panic!("{error:?}") };
+    assert_eq!(**hint, Hint::Pass(Term::Set(Setting::IndexBase, Value::Number(0.0))));
+}
+
+#[test]
+fn a_tensor_says_how_each_file_was_read() {
+    let folder = Folder::new();
+    let files =
+        [folder.write("a", CLEAN), folder.write("b", CLEAN), folder.write("c", CLEAN.replace('\t', ","))];
+    let tensor = ReadOptions::default().read(&files).unwrap();
+    let [Note::Read { files: alike, how }, Note::Read { .. }] = tensor.notes() else {
+        panic!("{:?}", tensor.notes())
+    };
+    let expected = "tab-separated, a header; modes from columns verb, subject, object; values from column";
+    assert_eq!((alike.len(), how.in_rust()), (2, format!("{expected} 3 (count)")));
+
+    let read = &folder.json("stats a b c")["read"];
+    assert_eq!(read[1], serde_json::json!({ "file": "b", "how": format!("{expected} 4 (count)") }));
+    assert_eq!(read[2]["file"], "c");
+    let notes = folder.command("convert a b c").output().unwrap().stderr;
+    assert_mentions(
+        &String::from_utf8(notes).unwrap(),
+        &[&format!("read a and 1 more: {expected} 4"), "read c: comma"],
+    );
 }
 
 #[test]
@@ -265,10 +355,7 @@ fn several_files_make_one_tensor_by_their_headers() {
     let folder = Folder::new();
     let files =
         [folder.write("a.tsv", CLEAN), folder.write("b.csv", "n,Object,verb,subject\n5,fish,eat,cat\n")];
-    assert_eq!(
-        listing(&ReadOptions::default().read(&files).unwrap().0),
-        EXPECTED.replace("fish 2", "fish 7")
-    );
+    assert_eq!(listing(&ReadOptions::default().read(&files).unwrap()), EXPECTED.replace("fish 2", "fish 7"));
     for (other, part) in
         [("user,item,day,n\na,b,c,1\n", "--modes"), ("a,b,1\n", "2 modes"), ("1 1 1 1\n", "--labels")]
     {

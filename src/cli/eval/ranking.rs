@@ -31,7 +31,7 @@ impl Args {
         let model = Model::load(&self.model)?;
         let slots =
             self.predict.iter().map(|mode| model.find_mode(mode)).collect::<polyad::Result<Vec<_>>>()?;
-        let test = self.test.read(console)?.0;
+        let test = self.test.read(console)?;
         let known =
             (!self.known.is_empty()).then(|| self.test.options.read(&self.known, console)).transpose()?;
         if known.is_none() {

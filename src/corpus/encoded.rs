@@ -38,8 +38,8 @@ pub(super) struct Block {
     pub items: std::ops::Range<usize>,
 }
 
-/// What one thread writes down.
-pub(super) struct Scribe<'a> {
+/// Encodes one thread's part of the corpus.
+pub(super) struct Encoder<'a> {
     stop_words: &'a HashSet<String>,
     /// Whether labels are to be in lower case.
     pub lowers: bool,
@@ -62,15 +62,15 @@ pub(super) struct Scribe<'a> {
     pub words: u64,
 }
 
-/// One thread's share of the corpus.
-pub(super) struct Transcript {
+/// One thread's part of the corpus.
+pub(super) struct EncodedCorpus {
     pub lexicon: Interner,
     pub counts: Vec<Vec<u64>>,
     pub items: Frozen<Item>,
     pub blocks: Vec<Block>,
 }
 
-impl<'a> Scribe<'a> {
+impl<'a> Encoder<'a> {
     pub fn new(modes: usize, has_tuples: bool, stop_words: &'a HashSet<String>, spool: Spool<Item>) -> Self {
         Self {
             stop_words,
@@ -120,7 +120,7 @@ impl<'a> Scribe<'a> {
         self.items.push(id | flags);
     }
 
-    /// Writes down the label `first+second`.
+    /// Encodes the label `first+second`.
     pub fn push_joined(&mut self, first: u32, second: u32, flags: Item) {
         self.unjoined.push((self.items.len(), second));
         self.push(first, flags);
@@ -150,9 +150,14 @@ impl<'a> Scribe<'a> {
         for (mode, counts) in self.counts.iter_mut().enumerate() {
             counts.resize(self.lexicon.len(), 0);
             let items = self.items.iter().filter(|&&item| item != BREAK);
-            match self.has_tuples {
-                true => items.skip(mode).step_by(modes).for_each(|&id| counts[id as usize] += 1),
-                false => items.for_each(|&item| counts[id_of(item)] += u64::from(item & flag(mode) != 0)),
+            if self.has_tuples {
+                for &id in items.skip(mode).step_by(modes) {
+                    counts[id as usize] += 1;
+                }
+            } else {
+                for &item in items {
+                    counts[id_of(item)] += u64::from(item & flag(mode) != 0);
+                }
             }
         }
     }
@@ -173,8 +178,8 @@ impl<'a> Scribe<'a> {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Transcript> {
-        Ok(Transcript {
+    pub fn finish(self) -> Result<EncodedCorpus> {
+        Ok(EncodedCorpus {
             lexicon: self.lexicon,
             counts: self.counts,
             items: self.spool.finish()?,
