@@ -50,7 +50,8 @@ pub fn fit(fit: &Fit, tensor: &Tensor, duration: Duration) -> Result<Timings> {
     let began = Instant::now();
     with_backend(fit, tensor, |updates, backend| {
         backend.finish()?;
-        let (prepare, start) = (began.elapsed().as_secs_f64(), updates.start(updates.job.plan.schedule.seed));
+        let (prepare, start) =
+            (began.elapsed().as_secs_f64(), updates.start(updates.job.plan.run_options.seed));
         let verdict = check_sample(updates, backend, &start)?;
         let iteration = time_iterations(updates, backend, start, duration)?;
         let kernels = time_kernels(updates, backend, duration)?;
@@ -62,7 +63,7 @@ pub fn fit(fit: &Fit, tensor: &Tensor, duration: Duration) -> Result<Timings> {
 /// The time that each of [`Timings::KERNELS`] takes in all, over this many iterations of a fit.
 pub fn kernels(fit: &Fit, tensor: &Tensor, iterations: u64) -> Result<[Duration; 3]> {
     with_backend(fit, tensor, |updates, backend| {
-        backend.load(&updates.start(updates.job.plan.schedule.seed))?;
+        backend.load(&updates.start(updates.job.plan.run_options.seed))?;
         time_round(updates, backend)?;
         let mut totals = [Duration::ZERO; 3];
         for _ in 0..iterations {

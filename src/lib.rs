@@ -6,8 +6,8 @@
 //!
 //! let counts = Tensor::read("datasets/english-svo.tsv.gz")?;
 //! let model = Fit::ntf(10).iterations(20).run(&counts)?;
-//! for &(verb, share) in &model.top_rows(0, 5)[0] {
-//!     println!("{}\t{share:.3}", model.modes()[0].label(verb));
+//! for &(verb, probability) in &model.top_rows(0, 5)[0] {
+//!     println!("{}\t{probability:.3}", model.modes()[0].label(verb));
 //! }
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("svo.safetensors");

@@ -43,7 +43,9 @@ impl Norm {
             .map(|&norm| if norm > 1e-30 { ((1.0 / norm) as f32, 0.0) } else { (0.0, flat) })
             .collect();
         factor.cells_mut().par_chunks_exact_mut(norms.len()).with_min_len(TASK_ROWS).for_each(|row| {
-            row.iter_mut().zip(&steps).for_each(|(cell, (times, plus))| *cell = *cell * times + plus);
+            for (cell, (times, plus)) in row.iter_mut().zip(&steps) {
+                *cell = *cell * times + plus;
+            }
         });
         norms
     }

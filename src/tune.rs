@@ -103,7 +103,8 @@ impl Search {
             return Err(Error::out_of_range(Setting::HeldOut, self.held_out, "between 0 and 1"));
         }
         let (plan, fit) = (Plan::new(fit)?, fit.clone().cuts(Cuts::default()));
-        let (training, test, coverage) = split(&tensor.cut(&plan.cuts)?, self.held_out, plan.schedule.seed)?;
+        let (training, test, coverage) =
+            split(&tensor.cut(&plan.cuts)?, self.held_out, plan.run_options.seed)?;
         let test = Partition::from(&test.weighted(plan.weight)?);
         let is_likelihood = match plan.loss {
             Loss::Kl => plan.weight == Weighting::None,

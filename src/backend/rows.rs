@@ -20,6 +20,8 @@ pub fn read_rows(padded: &[f32], mut matrix: ArrayViewMut2<f32>, width: usize, t
     let rank = matrix.ncols();
     let rows = matrix.cells_mut().par_chunks_exact_mut(rank);
     rows.zip(padded.par_chunks_exact(width)).with_min_len(TASK_ROWS).for_each(|(row, padded)| {
-        row.iter_mut().zip(padded).for_each(|(cell, stored)| *cell = stored * times);
+        for (cell, stored) in row.iter_mut().zip(padded) {
+            *cell = stored * times;
+        }
     });
 }

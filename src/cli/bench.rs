@@ -112,7 +112,9 @@ struct Measured {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        self.rank.iter().try_for_each(|&rank| Fit::ntf(rank).check())?;
+        for &rank in &self.rank {
+            Fit::ntf(rank).check()?;
+        }
         if let Some(path) = &self.write {
             return self.write_workload(path, console);
         }
@@ -144,7 +146,7 @@ impl Args {
                 table(&results[first..])
             );
         }
-        text += "Times are milliseconds, over all modes. Bandwidth is the sparse pass's share of the memory's;\n\
+        text += "Times are milliseconds, over all modes. Bandwidth is the sparse pass's part of the memory's;\n\
                  caches can lift it past 100%. The error is that pass's largest against the f64 reference.";
         let printed = console.result(|| json!({ "results": results }), || text);
         results

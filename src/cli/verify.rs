@@ -32,7 +32,7 @@ pub struct Args {
 /// The options that mean nothing without an input.
 #[derive(clap::Args)]
 struct OwnData {
-    /// Tables, .tns, .mtx, .npz, .npy, Parquet or .polyad files, plain or packed; - is standard input
+    /// Tables, .tns, .mtx, .npz, .npy, Parquet or .polyad files, plain or compressed; - is standard input
     #[arg(value_name = "INPUT", help_heading = "Arguments")]
     paths: Vec<PathBuf>,
     #[command(flatten)]

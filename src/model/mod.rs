@@ -95,9 +95,9 @@ impl Model {
             let rows = factor.cells_mut().par_chunks_exact_mut(columns.len()).with_min_len(512);
             rows.for_each_init(Vec::new, |old, row| {
                 row.clone_into(old);
-                row.iter_mut()
-                    .zip(&columns)
-                    .for_each(|(cell, &(r, times, plus))| *cell = old[r] * times + plus);
+                for (cell, &(r, times, plus)) in row.iter_mut().zip(&columns) {
+                    *cell = old[r] * times + plus;
+                }
             });
             *factor = with_empty_rows(problem, mode, std::mem::take(factor));
         }

@@ -99,7 +99,7 @@ impl<'a> Checkpointer<'a> {
             let changes = differences(&header.options, &options).join(", ");
             return Err(mismatch(format!("the checkpoint was made with other options: {changes}")));
         }
-        if header.records.len() > self.job.plan.schedule.run_count() {
+        if header.records.len() > self.job.plan.run_options.run_count() {
             return Err(damaged("it has more runs than the fit"));
         }
         let read = |(number, record)| Ok((number, worker.read(&file, &format!("{number}."), record)?));

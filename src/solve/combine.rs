@@ -1,6 +1,6 @@
 //! Makes one model of a fit's runs.
 
-use super::schedule::{Runs, Schedule};
+use super::run_options::{RunOptions, Runs};
 use crate::tensor::Partition;
 use crate::{Model, Restart, Result};
 
@@ -11,9 +11,9 @@ pub(crate) struct Outcome {
     pub objective: f64,
 }
 
-pub(super) fn combine(outcomes: Vec<Outcome>, schedule: &Schedule, data: &Partition) -> Result<Model> {
-    match schedule.runs {
-        Runs::BestOf(_) => best(outcomes, schedule),
+pub(super) fn combine(outcomes: Vec<Outcome>, run_options: &RunOptions, data: &Partition) -> Result<Model> {
+    match run_options.runs {
+        Runs::BestOf(_) => best(outcomes, run_options),
         Runs::MeanOf(_) => {
             let mut models: Vec<Model> = outcomes.into_iter().map(|outcome| outcome.model).collect();
             Ok(models.remove(0).mean_with(models).measured_on(data))
@@ -22,7 +22,7 @@ pub(super) fn combine(outcomes: Vec<Outcome>, schedule: &Schedule, data: &Partit
 }
 
 /// The model with the lowest objective, and how well the others agree with it.
-pub(super) fn best(mut outcomes: Vec<Outcome>, schedule: &Schedule) -> Result<Model> {
+pub(super) fn best(mut outcomes: Vec<Outcome>, run_options: &RunOptions) -> Result<Model> {
     let runs = outcomes.len();
     let best =
         (0..runs).min_by(|&a, &b| outcomes[a].objective.total_cmp(&outcomes[b].objective)).unwrap_or(0);
@@ -33,7 +33,7 @@ pub(super) fn best(mut outcomes: Vec<Outcome>, schedule: &Schedule) -> Result<Mo
     for (run, Outcome { model, .. }) in outcomes.iter().enumerate() {
         let comparison = outcomes[best].model.compare(model)?;
         restarts.push(Restart {
-            seed: schedule.seed_of(run),
+            seed: run_options.seed_of(run),
             loss: model.training().loss,
             score: comparison.score,
         });

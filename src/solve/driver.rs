@@ -7,7 +7,7 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 use super::checkpoint::Checkpointer;
-use super::schedule::Schedule;
+use super::run_options::RunOptions;
 use crate::group::Processes;
 use crate::io::container::{Container, Contents};
 use crate::{Cause, Device, Error, ErrorKind, Result, Stop};
@@ -64,7 +64,7 @@ pub(crate) trait Run<State>: Send {
     /// The latest known loss, in the data's units.
     fn loss(&self) -> Option<f64>;
 
-    /// Does one iteration, and says whether the run has converged by [`Schedule::has_converged`].
+    /// Does one iteration, and says whether the run has converged by [`RunOptions::has_converged`].
     fn step(&mut self) -> Result<bool>;
 
     /// The state from which the run could go on, to the same bits as if it had not been asked.
@@ -88,9 +88,12 @@ fn advance<State>(run: &mut dyn Run<State>, limit: usize) -> Result<Option<Stop>
 }
 
 /// For a run that nobody watches.
-pub(crate) fn run_to_end<State>(mut run: Box<dyn Run<State> + '_>, schedule: &Schedule) -> Result<State> {
+pub(crate) fn run_to_end<State>(
+    mut run: Box<dyn Run<State> + '_>,
+    run_options: &RunOptions,
+) -> Result<State> {
     loop {
-        if let Some(stop) = advance(&mut *run, schedule.iterations)? {
+        if let Some(stop) = advance(&mut *run, run_options.iterations)? {
             return run.finish(stop);
         }
     }
@@ -99,7 +102,7 @@ pub(crate) fn run_to_end<State>(mut run: Box<dyn Run<State> + '_>, schedule: &Sc
 pub(crate) type Watch<'a> = &'a mut (dyn FnMut(Progress) -> ControlFlow<()> + Send);
 
 pub(crate) struct Driver<'a> {
-    schedule: Schedule,
+    run_options: RunOptions,
     processes: Processes,
     checkpointer: Option<Checkpointer<'a>>,
     watch: Watch<'a>,
@@ -112,12 +115,12 @@ type Active<'w, State> = (usize, Box<dyn Run<State> + 'w>);
 
 impl<'a> Driver<'a> {
     pub(super) fn new(
-        schedule: Schedule,
+        run_options: RunOptions,
         processes: Processes,
         checkpointer: Option<Checkpointer<'a>>,
         watch: Watch<'a>,
     ) -> Self {
-        Self { schedule, processes, checkpointer, watch, started: None }
+        Self { run_options, processes, checkpointer, watch, started: None }
     }
 
     /// Does all runs, as many side by side as there are workers, and gives their last states in order.
@@ -129,11 +132,11 @@ impl<'a> Driver<'a> {
             None => BTreeMap::new(),
         };
         let is_pending = |number: &usize| !states.get(number).is_some_and(W::has_ended);
-        let pending: Vec<usize> = (0..self.schedule.run_count()).filter(is_pending).collect();
+        let pending: Vec<usize> = (0..self.run_options.run_count()).filter(is_pending).collect();
         for numbers in pending.chunks(workers.len()) {
             let mut active = Vec::new();
             for (&number, worker) in numbers.iter().zip(&mut workers) {
-                let seed = self.schedule.seed_of(number);
+                let seed = self.run_options.seed_of(number);
                 let run = match states.remove(&number) {
                     Some(paused) => worker.resume(seed, paused)?,
                     None => worker.start(seed)?,
@@ -153,7 +156,7 @@ impl<'a> Driver<'a> {
         active: &mut Vec<Active<W::State>>,
         states: &mut BTreeMap<usize, W::State>,
     ) -> Result<()> {
-        let (limit, runs) = (self.schedule.iterations, self.schedule.run_count());
+        let (limit, runs) = (self.run_options.iterations, self.run_options.run_count());
         let stops: Vec<Option<Stop>> =
             active.par_iter_mut().map(|(_, run)| advance(&mut **run, limit)).collect::<Result<_>>()?;
         let (number, first) = &active[0];

@@ -167,8 +167,8 @@ impl Fit {
             let Some(setup) = plan.checked.method().kernels(&plan, &vec![MAX_MODE_LEN; order], 1.0) else {
                 return;
             };
-            let work = Demand::work(&setup, order, entries as f64, 0.0, plan.schedule.iterations);
-            if plan.device.warm_up(work * plan.schedule.run_count() as f64, order, &setup) {
+            let work = Demand::work(&setup, order, entries as f64, 0.0, plan.run_options.iterations);
+            if plan.device.warm_up(work * plan.run_options.run_count() as f64, order, &setup) {
                 return;
             }
         }
@@ -203,11 +203,11 @@ impl Fit {
         // Inside the pool, the many short parallel steps need not wake it each time.
         rayon::scope(|_| {
             let job = Job::new(plan, data)?;
-            let (schedule, data) = (job.plan.schedule, &job.problem.data);
+            let (run_options, data) = (job.plan.run_options, &job.problem.data);
             let mut driver =
-                Driver::new(schedule, data.processes().clone(), Checkpointer::of(&job), &mut watch);
+                Driver::new(run_options, data.processes().clone(), Checkpointer::of(&job), &mut watch);
             let outcomes = job.plan.checked.method().run(&job, &mut driver)?;
-            let model = combine(outcomes, &schedule, data)?.with_weigher(job.weigher.clone());
+            let model = combine(outcomes, &run_options, data)?.with_weigher(job.weigher.clone());
             let (device, ready) = driver.started.expect("a method hands its workers to the driver");
             Ok(Fitted { model, device, prepare: ready - began, solve: ready.elapsed() })
         })

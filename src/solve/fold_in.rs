@@ -125,7 +125,7 @@ impl Model {
         let (mut backend, _) = job.backend(&updates.setup)?;
         let start = start::from_model(&job.problem, &updates.setup, self, 0, Some(mode));
         let run = UpdateRun::new(&updates, &mut *backend, start, Record::default())?;
-        let (mut state, _) = run_to_end(Box::new(run), &job.plan.schedule)?;
+        let (mut state, _) = run_to_end(Box::new(run), &job.plan.run_options)?;
 
         // The run's fixed columns may have another norm than the model's.
         let mut weights: Vec<f64> = self.weights().iter().copied().map(f64::from).collect();

@@ -14,7 +14,7 @@ use super::driver::Driver;
 use super::job::check_data;
 use super::method::Profile;
 use super::plan::plain_record;
-use super::schedule::{Change, Schedule};
+use super::run_options::{Change, RunOptions};
 use super::{Fit, Progress, Run, Worker, start};
 use crate::backend::{Demand, Device, Pass, Projector, Rule, Setup};
 use crate::dense::not_finite;
@@ -39,7 +39,7 @@ impl Fit {
         matrices: [&Tensor; 3],
         mut watch: impl FnMut(Progress) -> ControlFlow<()> + Send,
     ) -> Result<Model> {
-        let (rank, schedule) = self.checked_for_interleaving()?;
+        let (rank, run_options) = self.checked_for_interleaving()?;
         if matrices.iter().any(|matrix| matrix.order() != 2) {
             return Err(Error::options("interleaving takes three matrices"));
         }
@@ -51,17 +51,17 @@ impl Fit {
         let bytes = problems.iter().map(|problem| problem.bytes_in_memory(1)).sum();
         ensure_memory(bytes, || "interleaving these matrices".into())?;
         rayon::scope(|_| {
-            let (worker, device) = InterleavedWorker::new(&problems, rank, schedule, &self.device)?;
+            let (worker, device) = InterleavedWorker::new(&problems, rank, run_options, &self.device)?;
             let models =
-                Driver::new(schedule, Processes::alone(), None, &mut watch).drive(vec![worker], device)?;
+                Driver::new(run_options, Processes::alone(), None, &mut watch).drive(vec![worker], device)?;
             best(
                 models.into_iter().map(|model| Outcome { objective: model.training().loss, model }).collect(),
-                &schedule,
+                &run_options,
             )
         })
     }
 
-    fn checked_for_interleaving(&self) -> Result<(usize, Schedule)> {
+    fn checked_for_interleaving(&self) -> Result<(usize, RunOptions)> {
         let profile = Profile {
             name: "interleaving".into(),
             iterations: 200,
@@ -79,9 +79,9 @@ impl Fit {
         if request.solver == Solver::Mu {
             request.solver = Solver::Auto;
         }
-        let (rank, schedule) = (request.rank(), Schedule::take(&mut request, &profile)?);
+        let (rank, run_options) = (request.rank(), RunOptions::take(&mut request, &profile)?);
         request.refuse_the_rest(&profile.name)?;
-        Ok((rank, schedule))
+        Ok((rank, run_options))
     }
 }
 
@@ -128,7 +128,7 @@ struct InterleavedWorker<'a> {
     problems: &'a [Problem; 3],
     setups: [Setup; 3],
     scalings: [LossScaling; 3],
-    schedule: Schedule,
+    run_options: RunOptions,
     backends: Vec<Box<dyn Projector + 'a>>,
 }
 
@@ -136,7 +136,7 @@ impl<'a> InterleavedWorker<'a> {
     fn new(
         problems: &'a [Problem; 3],
         rank: usize,
-        schedule: Schedule,
+        run_options: RunOptions,
         device: &Device,
     ) -> Result<(Self, Device)> {
         let plain = Setup::plain(Loss::Kl, Rule::Multiplicative, 2, rank);
@@ -144,8 +144,8 @@ impl<'a> InterleavedWorker<'a> {
         let rows = problems.each_ref().map(|problem| problem.shape().iter().sum::<usize>() as f64);
         let mut demand = Demand { work: 0.0, host_bytes: 0 };
         for ((problem, setup), rows) in problems.iter().zip(&setups).zip(rows) {
-            let run = Demand::work(setup, 2, problem.data.nonzeros() as f64, rows, schedule.iterations);
-            demand.work += run * schedule.run_count() as f64;
+            let run = Demand::work(setup, 2, problem.data.nonzeros() as f64, rows, run_options.iterations);
+            demand.work += run * run_options.run_count() as f64;
             demand.host_bytes += problem.bytes_in_memory(1);
         }
         // Entries can be streamed and factors cannot, so the budget is divided by the rows. A little is
@@ -165,7 +165,7 @@ impl<'a> InterleavedWorker<'a> {
         let build = |device: &Device| (0..3).map(|at| build_one(device, at)).collect();
         let (backends, device) = device.place(demand, &Processes::alone(), build)?;
         let scalings = problems.each_ref().map(|problem| LossScaling::new(Loss::Kl, problem));
-        Ok((Self { problems, setups, scalings, schedule, backends }, device))
+        Ok((Self { problems, setups, scalings, run_options, backends }, device))
     }
 }
 
@@ -201,7 +201,7 @@ impl Run<Model> for InterleavedRun<'_, '_> {
     }
 
     fn step(&mut self) -> Result<bool> {
-        let InterleavedWorker { backends, scalings, schedule, .. } = &mut *self.worker;
+        let InterleavedWorker { backends, scalings, run_options, .. } = &mut *self.worker;
         for (at, (_, free)) in MATRICES.into_iter().enumerate() {
             let backend = &mut backends[at];
             backend.sparse_pass(free, Pass::Measured)?;
@@ -225,15 +225,15 @@ impl Run<Model> for InterleavedRun<'_, '_> {
         let Some(recent) = self.gains.last_chunk::<{ CHECK_INTERVAL + 1 }>() else { return Ok(false) };
         let changes = recent.map(|earlier| Change { amount: gain - earlier, relative_to: gain, noise: 0.0 });
         // A random start lingers near the model of rank 1, with a gain below 0 that hardly moves.
-        Ok(gain > 0.0 && schedule.has_converged(changes))
+        Ok(gain > 0.0 && run_options.has_converged(changes))
     }
 
     fn finish(self: Box<Self>, stop: Stop) -> Result<Model> {
-        let Self { worker: InterleavedWorker { problems, setups, schedule, backends, .. }, losses, gains } =
+        let Self { worker: InterleavedWorker { problems, setups, run_options, backends, .. }, losses, gains } =
             *self;
         let (state, words, rank) = (backends[0].state(false)?, backends[1].factor(1)?, setups[0].rank);
         let training = Training {
-            options: plain_record((Kind::Ntf, Loss::Kl, Solver::Mu), rank, schedule),
+            options: plain_record((Kind::Ntf, Loss::Kl, Solver::Mu), rank, run_options),
             nonzeros: problems.iter().map(|problem| problem.data.nonzeros()).sum(),
             total: problems[0].data.summary().total,
             stop,

@@ -1,7 +1,7 @@
 //! A plan that has met its tensor.
 
 use super::plan::Plan;
-use super::schedule::Runs;
+use super::run_options::Runs;
 use crate::backend::{Demand, Device, Projector, Setup, Task};
 use crate::limits::{MAX_VALUE, ensure_memory};
 use crate::loss::LossScaling;
@@ -32,7 +32,7 @@ impl Job {
         check_data(plan.kind, plan.rank, &data)?;
         plan.checked.method_mut().settle(plan.rank, &data)?;
         // Only an ensemble's loss is measured on the entries again.
-        let keeps_entries = matches!(plan.schedule.runs, Runs::MeanOf(_));
+        let keeps_entries = matches!(plan.run_options.runs, Runs::MeanOf(_));
         let problem = Problem::new(data, &plan.fixed).distributed(plan.rank, keeps_entries)?;
         Ok(Self { scaling: LossScaling::new(plan.loss, &problem), plan, problem, weigher })
     }
@@ -42,11 +42,11 @@ impl Job {
         let (plan, problem) = (&self.plan, &self.problem);
         let [used, all] =
             [problem.shape(), problem.data.shape()].map(|shape| shape.iter().sum::<usize>() as u64);
-        let bytes_per_cell = match plan.schedule.runs {
+        let bytes_per_cell = match plan.run_options.runs {
             Runs::BestOf(_) => 4,
             Runs::MeanOf(_) => 8,
         };
-        let models = (plan.schedule.run_count() as u64).saturating_mul(bytes_per_cell * plan.rank as u64);
+        let models = (plan.run_options.run_count() as u64).saturating_mul(bytes_per_cell * plan.rank as u64);
         let running = used.saturating_mul(models).saturating_add(working);
         // The workers are gone by the time that the models get their empty rows back.
         let factors = running.max(all.saturating_mul(models));
@@ -81,13 +81,13 @@ impl Job {
 
     /// Lays the tensor out, and says on which device.
     pub fn backend(&self, setup: &Setup) -> Result<(Box<dyn Projector + '_>, Device)> {
-        let (problem, schedule, layouts) = (&self.problem, &self.plan.schedule, setup.free.len());
+        let (problem, run_options, layouts) = (&self.problem, &self.plan.run_options, setup.free.len());
         // A job that no device could take is refused before one is opened.
         self.ensure_memory(0, layouts)?;
         let (entries, rows) = (problem.data.nonzeros() as f64, problem.shape().iter().sum::<usize>() as f64);
         let processes = problem.data.processes();
-        let run = Demand::work(setup, problem.order(), entries, rows, schedule.iterations);
-        let work = run * schedule.run_count() as f64 / processes.count() as f64;
+        let run = Demand::work(setup, problem.order(), entries, rows, run_options.iterations);
+        let work = run * run_options.run_count() as f64 / processes.count() as f64;
         self.plan.device.place(
             Demand { work, host_bytes: self.host_bytes(0, layouts) },
             processes,

@@ -17,7 +17,7 @@ mod job;
 mod method;
 mod plan;
 mod request;
-mod schedule;
+mod run_options;
 pub(crate) mod start;
 pub(crate) mod svd;
 pub(crate) mod tucker;

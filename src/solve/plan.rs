@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::checkpoint::Checkpoints;
 use super::fit::Fit;
 use super::method::{Checked, Profile, choose};
-use super::schedule::{Runs, Schedule};
+use super::run_options::{RunOptions, Runs};
 use crate::tensor::{Cuts, Weighting};
 use crate::{Device, Error, Hint, Kind, Loss, Model, OptionsV1, Precision, Result, Setting, Solver, message};
 
@@ -22,7 +22,7 @@ pub(crate) struct Plan {
     pub init: Option<Arc<Model>>,
     /// The modes that are not refitted, in order.
     pub fixed: Vec<usize>,
-    pub schedule: Schedule,
+    pub run_options: RunOptions,
     pub device: Device,
     /// None for a method that has none.
     pub checkpoints: Option<Checkpoints>,
@@ -40,7 +40,7 @@ impl Plan {
 
         let (checked, loss) = choose(kind, solver, &mut request)?;
         let profile = checked.method().profile();
-        let schedule = Schedule::take(&mut request, &profile)?;
+        let run_options = RunOptions::take(&mut request, &profile)?;
         let (init, mut fixed) = if profile.starts_from_a_model {
             (request.init.take(), take(&mut request.fix))
         } else {
@@ -65,7 +65,7 @@ impl Plan {
             weight,
             init,
             fixed,
-            schedule,
+            run_options,
             device,
             checkpoints,
         };
@@ -81,8 +81,8 @@ impl Plan {
             return Err(Error::options(message![Setting::Fix, " holds a mode of a given model"])
                 .with_hint(message!["pass that model as ", Setting::Init]));
         };
-        if self.schedule.run_count() > 1 {
-            let runs = match self.schedule.runs {
+        if self.run_options.run_count() > 1 {
+            let runs = match self.run_options.runs {
                 Runs::BestOf(_) => Setting::Restarts,
                 Runs::MeanOf(_) => Setting::Ensemble,
             };
@@ -128,7 +128,7 @@ impl Plan {
             weight: self.weight,
             init: self.init.as_deref().map(Model::checksum),
             fixed: self.fixed.clone(),
-            ..plain_record((self.kind, self.loss, self.solver), self.rank, &self.schedule)
+            ..plain_record((self.kind, self.loss, self.solver), self.rank, &self.run_options)
         };
         self.checked.method().record(&mut options);
         options
@@ -139,9 +139,9 @@ impl Plan {
 pub(super) fn plain_record(
     (model, loss, solver): (Kind, Loss, Solver),
     rank: usize,
-    schedule: &Schedule,
+    run_options: &RunOptions,
 ) -> OptionsV1 {
-    let (restarts, ensemble) = match schedule.runs {
+    let (restarts, ensemble) = match run_options.runs {
         Runs::BestOf(count) => (count, 1),
         Runs::MeanOf(count) => (1, count),
     };
@@ -153,13 +153,13 @@ pub(super) fn plain_record(
         weight: Weighting::None,
         loss,
         solver,
-        iterations: schedule.iterations,
-        tolerance: schedule.tolerance,
+        iterations: run_options.iterations,
+        tolerance: run_options.tolerance,
         smoothing: 0.0,
         l1: 0.0,
         l2: 0.0,
         penalty_shares: Vec::new(),
-        seed: schedule.seed,
+        seed: run_options.seed,
         restarts,
         ensemble,
         precision: Precision::F32,

@@ -160,7 +160,9 @@ fn where_nonzero<T: bytemuck::Pod + Send + Sync>(
     let chunks = items.par_chunks(CHUNK).zip(values.par_chunks(CHUNK));
     chunks.zip(parts_mut(&mut kept, counts.iter().copied())).for_each(|((items, values), kept)| {
         let nonzero = items.iter().zip(values).filter(|(_, value)| **value != 0.0);
-        kept.iter_mut().zip(nonzero).for_each(|(to, (&item, _))| *to = item);
+        for (to, (&item, _)) in kept.iter_mut().zip(nonzero) {
+            *to = item;
+        }
     });
     Ok(kept)
 }

@@ -108,10 +108,9 @@ fn lay_out(problem: &Problem, mode: usize, bounds: &[usize], group: &(dyn Group 
         let vectors = &mut *vectors;
         for entry in words.chunks_exact(order + 1) {
             let position = &mut next[entry[0] as usize - own.start];
-            vectors[*position / QUAD * order..]
-                .iter_mut()
-                .zip(&entry[1..])
-                .for_each(|(vector, &word)| vector[*position % QUAD] = word);
+            for (vector, &word) in vectors[*position / QUAD * order..].iter_mut().zip(&entry[1..]) {
+                vector[*position % QUAD] = word;
+            }
             *position += 1;
         }
         Ok(())

@@ -22,7 +22,9 @@ pub(super) fn route(
 ) -> Result<()> {
     let mut parts = vec![Vec::new(); group.size()];
     loop {
-        parts.iter_mut().for_each(Vec::clear);
+        for part in &mut parts {
+            part.clear();
+        }
         let has_more = pack((ROUND_ENTRIES / group.size()).max(1 << 14), &mut parts);
         unpack(&group.exchange(&parts).0)?;
         if !group.any(has_more) {

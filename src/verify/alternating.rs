@@ -19,13 +19,13 @@ const MIXED_GAIN_LIMIT: f64 = 5e-3;
 
 pub(super) fn verify(updates: &Updates, backend: &mut dyn Backend) -> Result<Verdict> {
     let Updates { job, setup, .. } = updates;
-    let start = updates.start(job.plan.schedule.seed);
+    let start = updates.start(job.plan.run_options.seed);
     let mut verdict = check_kernels(updates, backend, &start)?;
 
     let unbroken = || {
         let mut reference = Reference::new(&job.problem, setup)?;
         let run = UpdateRun::new(updates, &mut reference, start.clone(), Record::default())?;
-        run_to_end(Box::new(run), &job.plan.schedule)
+        run_to_end(Box::new(run), &job.plan.run_options)
     };
     let (followed, expected) = std::thread::scope(|scope| {
         let expected = scope.spawn(unbroken);
@@ -35,7 +35,7 @@ pub(super) fn verify(updates: &Updates, backend: &mut dyn Backend) -> Result<Ver
     let [gain, expected_gain] =
         [record, expected].map(|record| record.end.map_or(f64::NAN, |end| job.scaling.gain(end.loss)));
     let (name, error) = (
-        format!("gain after {} iterations", job.plan.schedule.iterations),
+        format!("gain after {} iterations", job.plan.run_options.iterations),
         gain_error(job, gain, expected_gain),
     );
     match setup.precision {
@@ -59,7 +59,7 @@ pub(super) fn verify(updates: &Updates, backend: &mut dyn Backend) -> Result<Ver
 /// began it. Over a whole run, momentum can blow a rounding error up until two sound runs part for
 /// good. Gives each factor's largest error.
 fn follow(updates: &Updates, backend: &mut dyn Backend, start: State) -> Result<(Record, Vec<f64>)> {
-    let (job, limit) = (updates.job, updates.job.plan.schedule.iterations);
+    let (job, limit) = (updates.job, updates.job.plan.run_options.iterations);
     let mut reference = Reference::new(&job.problem, &updates.setup)?;
     let mut run = Box::new(UpdateRun::new(updates, backend, start.clone(), Record::default())?);
     let (mut from, mut errors) = ((start, Record::default()), vec![0.0; job.problem.order()]);

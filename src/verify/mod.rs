@@ -40,7 +40,7 @@ fn job_of(fit: &Fit, tensor: &Tensor) -> Result<Job> {
     plan.device = plan.device.for_large_jobs();
     // An SVD is the same from any start, so it is compared once it has converged.
     if !matches!(plan.checked, Checked::Svd(_)) {
-        plan.schedule.tolerance = 0.0;
+        plan.run_options.tolerance = 0.0;
     }
     Job::new(plan, tensor.into())
 }

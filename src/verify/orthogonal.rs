@@ -17,7 +17,7 @@ const LEAST_FRACTION: f32 = 1e-2;
 type Results = Vec<(&'static str, Array2<f32>)>;
 
 pub(super) fn verify_svd(job: &Job) -> Result<Verdict> {
-    let (setup, schedule) = (&Svd::setup(job.plan.rank, &job.problem.shape()), &job.plan.schedule);
+    let (setup, run_options) = (&Svd::setup(job.plan.rank, &job.problem.shape()), &job.plan.run_options);
     let (mut projector, mut reference) = (job.backend(setup)?.0, Reference::new(&job.problem, setup)?);
     let mut verdict = check_kernels(job, setup, &mut *projector, sparse_products)?;
     if let Task::Svd { mode, columns: columns @ 1.. } = setup.task {
@@ -33,7 +33,7 @@ pub(super) fn verify_svd(job: &Job) -> Result<Verdict> {
         }
     }
     let fit = |projector: &mut dyn Projector| {
-        run_to_end(SvdWorker { job, projector }.start(schedule.seed)?, schedule)
+        run_to_end(SvdWorker { job, projector }.start(run_options.seed)?, run_options)
     };
     let (model, expected) = (fit(&mut *projector)?, fit(&mut reference)?);
     check_gain(&model, &expected, &mut verdict);
@@ -45,11 +45,12 @@ pub(super) fn verify_svd(job: &Job) -> Result<Verdict> {
 }
 
 pub(super) fn verify_tucker(job: &Job, method: &Tucker) -> Result<Verdict> {
-    let (setup, schedule) = (&method.setup(job.plan.rank, &job.problem.shape()), &job.plan.schedule);
+    let (setup, run_options) = (&method.setup(job.plan.rank, &job.problem.shape()), &job.plan.run_options);
     let (mut projector, mut reference) = (job.backend(setup)?.0, Reference::new(&job.problem, setup)?);
     let mut verdict = check_kernels(job, setup, &mut *projector, contraction)?;
     let fit = |projector: &mut dyn Projector| {
-        run_to_end(TuckerWorker { job, setup, projector }.start(schedule.seed)?, schedule)?.into_model(job)
+        run_to_end(TuckerWorker { job, setup, projector }.start(run_options.seed)?, run_options)?
+            .into_model(job)
     };
     check_gain(&fit(&mut *projector)?, &fit(&mut reference)?, &mut verdict);
     Ok(verdict)
@@ -93,7 +94,7 @@ fn check_kernels(
 fn basis_products(job: &Job, setup: &Setup, vectors: &mut dyn Krylov, mode: usize) -> Result<Results> {
     let block = setup.rank;
     for at in 0..2 {
-        let start = start::random(&job.problem, setup, job.plan.schedule.seed_of(at));
+        let start = start::random(&job.problem, setup, job.plan.run_options.seed_of(at));
         vectors.set_block(start.factors[mode].view())?;
         vectors.copy_block(Columns::Basis(at * block..(at + 1) * block))?;
     }
@@ -109,7 +110,7 @@ fn basis_products(job: &Job, setup: &Setup, vectors: &mut dyn Krylov, mode: usiz
 }
 
 fn sparse_products(job: &Job, setup: &Setup, projector: &mut dyn Projector, mode: usize) -> Result<Results> {
-    let start = start::random(&job.problem, setup, job.plan.schedule.seed);
+    let start = start::random(&job.problem, setup, job.plan.run_options.seed);
     projector.set_factor(1 - mode, start.factors[1 - mode].view())?;
     projector.sparse_pass(mode, Pass::Sums)?;
     let product = projector.sums(mode)?;
@@ -119,7 +120,7 @@ fn sparse_products(job: &Job, setup: &Setup, projector: &mut dyn Projector, mode
 }
 
 fn contraction(job: &Job, setup: &Setup, projector: &mut dyn Projector, mode: usize) -> Result<Results> {
-    let mut start = Decomposition::random(&job.problem.shape(), setup, job.plan.schedule.seed)?;
+    let mut start = Decomposition::random(&job.problem.shape(), setup, job.plan.run_options.seed)?;
     for factor in &mut start.factors {
         factor.mapv_inplace(f32::abs);
     }

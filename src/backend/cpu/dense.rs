@@ -80,7 +80,9 @@ impl<I: Isa> DenseStep<I> {
         }
         let (left, right) = rows.split_at((count / 2).next_multiple_of(BLOCK_ROWS) * self.width);
         let (mut left, right) = rayon::join(|| self.split(left, task_rows), || self.split(right, task_rows));
-        left.iter_mut().zip(right).for_each(|(left, right)| *left += right);
+        for (left, right) in left.iter_mut().zip(right) {
+            *left += right;
+        }
         left
     }
 
@@ -119,7 +121,9 @@ impl<I: Isa> DenseStep<I> {
                 if *smoothing == 0.0 && previous.is_empty() {
                     return after.copy_from_slice(before);
                 }
-                factor.iter_mut().for_each(|cell| *cell += smoothing);
+                for cell in factor.iter_mut() {
+                    *cell += smoothing;
+                }
                 extrapolate(factor, previous, |new, old| stride(new, old, momentum));
                 return self.sum_columns(factor, after);
             }
@@ -182,7 +186,9 @@ impl<I: Isa> DenseStep<I> {
         for (column, sums) in sums.as_chunks_mut::<LINE>().0.iter_mut().enumerate() {
             let mut sum = [0.0; LINE];
             for line in rows.as_chunks::<LINE>().0[column..].iter().step_by(self.width / LINE) {
-                (0..LINE).for_each(|lane| sum[lane] += line[lane]);
+                for lane in 0..LINE {
+                    sum[lane] += line[lane];
+                }
             }
             *sums = sum;
         }

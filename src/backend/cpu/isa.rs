@@ -63,9 +63,12 @@ impl Isa for Portable {
     #[inline(always)]
     fn mul_add(self, a: [f32; 4], b: [f32; 4], c: [f32; 4]) -> [f32; 4] {
         // Where the instruction may be missing, `mul_add` is a slow library call.
-        std::array::from_fn(|lane| match cfg!(target_arch = "aarch64") {
-            true => a[lane].mul_add(b[lane], c[lane]),
-            false => a[lane] * b[lane] + c[lane],
+        std::array::from_fn(|lane| {
+            if cfg!(target_arch = "aarch64") {
+                a[lane].mul_add(b[lane], c[lane])
+            } else {
+                a[lane] * b[lane] + c[lane]
+            }
         })
     }
 

@@ -26,7 +26,7 @@ use super::{
 use crate::dense::vectorized;
 use crate::norm::Norm;
 use crate::pages::Pages;
-use crate::tensor::{Layout, Problem, Segments};
+use crate::tensor::{Layout, Problem, Schedule};
 use crate::{Error, Loss, Result};
 
 /// An instruction set that this CPU has.
@@ -111,7 +111,7 @@ struct Cpu<I> {
     width: usize,
     headroom: i32,
     /// None for a fixed mode.
-    layouts: Vec<Option<(Layout, Segments)>>,
+    layouts: Vec<Option<(Layout, Schedule)>>,
     /// By mode, how many of the first cells are those of the rows that this process refits.
     own: Vec<usize>,
     is_first: bool,
@@ -136,7 +136,7 @@ impl<I: Isa> Cpu<I> {
         let mut layouts: Vec<_> = shape.iter().map(|_| None).collect();
         for &mode in &setup.free {
             let layout = problem.layout(mode)?;
-            let schedule = Segments::new(layout.rows(), SEGMENT_QUADS);
+            let schedule = Schedule::new(layout.rows(), SEGMENT_QUADS);
             layouts[mode] = Some((layout, schedule));
         }
         let slots = layouts.iter().flatten().map(|(_, schedule)| schedule.slots as usize).max();
@@ -166,7 +166,7 @@ impl<I: Isa> Cpu<I> {
         })
     }
 
-    fn layout_in(layouts: &[Option<(Layout, Segments)>], mode: usize) -> Result<&(Layout, Segments)> {
+    fn layout_in(layouts: &[Option<(Layout, Schedule)>], mode: usize) -> Result<&(Layout, Schedule)> {
         layouts[mode].as_ref().ok_or_else(|| Error::device("a fixed mode has no layout"))
     }
 

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::isa::{Isa, LINE, ln_shifted, sum_lines};
 use crate::backend::{TINY, headroom, power_of_two};
-use crate::tensor::{Layout, QUAD, Segments, Segment};
+use crate::tensor::{Layout, QUAD, Schedule, Segment};
 
 /// 512 entries: short enough for an `f32` sum.
 pub const SEGMENT_QUADS: usize = 128;
@@ -45,7 +45,7 @@ struct Output<'a> {
 
 impl<I: Isa> SparsePass<'_, I> {
     /// Writes each row's sums, and gives Σ x·ln(x/m) if the loss was asked for.
-    pub fn run(&self, schedule: &Segments, sums: &mut [f32], spare: &mut [f32]) -> f64 {
+    pub fn run(&self, schedule: &Schedule, sums: &mut [f32], spare: &mut [f32]) -> f64 {
         let Some(first) = schedule.segments.first() else { return 0.0 };
         let loss = self
             .split(&schedule.segments, Output { sums: &mut sums[first.row as usize * self.width..], spare });
@@ -71,7 +71,7 @@ impl<I: Isa> SparsePass<'_, I> {
         left + right
     }
 
-    fn add_slots(&self, schedule: &Segments, sums: &mut [f32], spare: &[f32]) {
+    fn add_slots(&self, schedule: &Schedule, sums: &mut [f32], spare: &[f32]) {
         let (width, mut next_row) = (self.width, 0);
         let mut rest = sums.chunks_exact_mut(width);
         let rows = schedule.long_rows.iter().filter_map(|(row, slots)| {
@@ -87,9 +87,13 @@ impl<I: Isa> SparsePass<'_, I> {
                 #[inline(always)]
                 || {
                     for slot in slots.chunks_exact(width) {
-                        total.iter_mut().zip(slot).for_each(|(total, &part)| *total += f64::from(part));
+                        for (total, &part) in total.iter_mut().zip(slot) {
+                            *total += f64::from(part);
+                        }
                     }
-                    row.iter_mut().zip(&total).for_each(|(cell, &total)| *cell = total as f32);
+                    for (cell, &total) in row.iter_mut().zip(&total) {
+                        *cell = total as f32;
+                    }
                 },
             );
         });

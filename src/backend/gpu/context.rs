@@ -52,7 +52,7 @@ impl Context {
 
     pub(super) fn open(adapter: usize, baseline: bool) -> Result<Arc<Self>> {
         let adapter = ADAPTERS.get(adapter).ok_or_else(|| Error::device("there is no such adapter"))?;
-        if let Some(size) = claimed_subgroup_size(adapter).filter(|_| !baseline) {
+        if !baseline && let Some(size) = claimed_subgroup_size(adapter) {
             let context = Arc::new(Self::request(adapter, wgpu::Features::SUBGROUP, adapter.limits())?);
             if subgroups_work(&context, size) {
                 context.subgroup_size.get_or_init(|| size);
@@ -60,9 +60,10 @@ impl Context {
             }
         }
         // A failed probe may have lost its device, so the workgroup path gets a new one.
-        let limits = match baseline {
-            true => wgpu::Limits::defaults().or_worse_values_from(&adapter.limits()),
-            false => adapter.limits(),
+        let limits = if baseline {
+            wgpu::Limits::defaults().or_worse_values_from(&adapter.limits())
+        } else {
+            adapter.limits()
         };
         Self::request(adapter, wgpu::Features::empty(), limits).map(Arc::new)
     }

@@ -218,7 +218,9 @@ pub(super) fn bandwidth(context: &Arc<Context>, budget: u64) -> Result<f64> {
     let (from, to) = (memory.allocate(bytes)?, memory.allocate(bytes)?);
     let seconds = super::least_seconds(|| {
         let mut encoder = context.device.create_command_encoder(&Default::default());
-        (0..COPIES).for_each(|_| encoder.copy_buffer_to_buffer(&from.buffer, 0, &to.buffer, 0, bytes));
+        for _ in 0..COPIES {
+            encoder.copy_buffer_to_buffer(&from.buffer, 0, &to.buffer, 0, bytes);
+        }
         context.guarded(|| context.queue.submit([encoder.finish()]))?;
         context.wait(None)
     })?;
@@ -252,7 +254,11 @@ impl Backend for Gpu {
         for (at, &mode) in self.kernels.setup.free.iter().enumerate() {
             match (&self.model.previous[mode], state.previous.get(at)) {
                 (Some(previous), Some(matrix)) => previous.upload(&mut self.recorder, matrix.view())?,
-                (Some(previous), None) => previous.blocks.iter().for_each(|block| self.recorder.clear(block)),
+                (Some(previous), None) => {
+                    for block in &previous.blocks {
+                        self.recorder.clear(block);
+                    }
+                }
                 (None, _) => {}
             }
         }

@@ -7,7 +7,7 @@ use super::kernels::NONE;
 use crate::Result;
 use crate::limits::MAX_ORDER;
 use crate::pages::{Frozen, Pages};
-use crate::tensor::{Layout, QUAD, Segments};
+use crate::tensor::{Layout, QUAD, Schedule};
 
 /// The slots that one step of the tree adds.
 const FAN_IN: u32 = 32;
@@ -18,7 +18,7 @@ pub struct Tile {
     /// The block of the mode itself, then those of the other modes.
     pub blocks: [usize; MAX_ORDER],
     pub vectors: Frozen<[u32; QUAD]>,
-    pub schedule: Segments,
+    pub schedule: Schedule,
 }
 
 /// `most_slots` bounds the spare slots of a tile, at the price of longer segments.
@@ -39,7 +39,7 @@ pub fn tiles(
                 .sum::<usize>()
         };
         let quads = (0..).map(|doublings| shortest << doublings).find(|&quads| slots(quads) <= most_slots);
-        Segments::new(rows.iter().cloned(), quads.unwrap_or(usize::MAX))
+        Schedule::new(rows.iter().cloned(), quads.unwrap_or(usize::MAX))
     };
     let Some(block_rows) = block_rows else {
         let schedule = schedule(&layout.rows().collect::<Vec<_>>());
@@ -77,7 +77,9 @@ impl Group {
             self.filled = 0;
         }
         let first = self.vectors.len() - order;
-        self.vectors[first..].iter_mut().zip(words).for_each(|(vector, &word)| vector[self.filled] = word);
+        for (vector, &word) in self.vectors[first..].iter_mut().zip(words) {
+            vector[self.filled] = word;
+        }
         self.filled += 1;
         Layout::pad(&mut self.vectors[first..], self.filled);
     }
@@ -109,7 +111,7 @@ pub struct Fold {
 }
 
 /// The steps for all long rows, level by level.
-pub fn fold_levels(schedule: &Segments) -> Vec<Vec<Fold>> {
+pub fn fold_levels(schedule: &Schedule) -> Vec<Vec<Fold>> {
     let mut levels: Vec<Vec<Fold>> = Vec::new();
     for (row, slots) in &schedule.long_rows {
         let (mut count, mut stride) = (slots.len() as u32, 1);

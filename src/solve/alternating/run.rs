@@ -7,7 +7,7 @@ use super::worker::Updates;
 use crate::backend::{Backend, Measure, Pass, Precision, Rule, Setup, State};
 use crate::dense::not_finite;
 use crate::loss::LossScaling;
-use crate::solve::schedule::{Change, Schedule};
+use crate::solve::run_options::{Change, RunOptions};
 use crate::solve::{Run, start};
 use crate::{Result, Stop};
 
@@ -43,7 +43,7 @@ pub(crate) struct End {
 pub(crate) struct UpdateRun<'a> {
     pub backend: &'a mut dyn Backend,
     setup: &'a Setup,
-    schedule: &'a Schedule,
+    run_options: &'a RunOptions,
     scaling: LossScaling,
     /// The multiplicative iterations before the setup's own rule.
     opening: usize,
@@ -67,10 +67,10 @@ impl<'a> UpdateRun<'a> {
             Rule::Hals if setup.extrapolates => OPENING,
             Rule::Multiplicative | Rule::Hals | Rule::LeastSquares => 0,
         };
-        let (schedule, loaded_at) = (&job.plan.schedule, record.iterations);
-        let mut run = Self { backend, setup, schedule, scaling: job.scaling, opening, record, loaded_at };
+        let (run_options, loaded_at) = (&job.plan.run_options, record.iterations);
+        let mut run = Self { backend, setup, run_options, scaling: job.scaling, opening, record, loaded_at };
         run.load(&state)?;
-        if setup.has_penalties() && !has_given_start && loaded_at == 0 && schedule.iterations > 0 {
+        if setup.has_penalties() && !has_given_start && loaded_at == 0 && run_options.iterations > 0 {
             run.backend.set_rule(run.rule().0, 0.0, 0.0);
             for _ in 0..WARM_UP {
                 run.sweep(0.0)?;
@@ -141,7 +141,7 @@ impl<'a> UpdateRun<'a> {
         }
         let change = |amount| Change { amount, relative_to: CHECK_INTERVAL as f64 * gain * scale, noise };
         // Twice in a row, since momentum can make an objective pause as it turns.
-        self.schedule.has_converged([change(first - second), change(second - last)])
+        self.run_options.has_converged([change(first - second), change(second - last)])
     }
 
     /// Brings the record up to an iteration.
@@ -186,7 +186,7 @@ impl Run<(State, Record)> for UpdateRun<'_> {
         }
         self.read_measures(self.record.iterations - CHECK_INTERVAL)?;
         // A run that has used all its iterations is not called converged.
-        Ok(self.check() && self.record.iterations < self.schedule.iterations)
+        Ok(self.check() && self.record.iterations < self.run_options.iterations)
     }
 
     fn pause(&mut self) -> Result<(State, Record)> {

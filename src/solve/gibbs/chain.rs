@@ -47,7 +47,7 @@ fn pieces(value: f64) -> usize {
 
 impl<'a> Mixture<'a> {
     pub fn new(job: &'a Job, smoothing: f64) -> Result<Self> {
-        let (problem, rank, sweeps) = (&job.problem, job.plan.rank, job.plan.schedule.iterations);
+        let (problem, rank, sweeps) = (&job.problem, job.plan.rank, job.plan.run_options.iterations);
         let summary = problem.data.summary();
         let prior = |(rows, marginal): (&Rows, &Marginal)| {
             let totals = || rows.indices.iter().map(|&index| marginal.totals[index as usize]);

@@ -15,7 +15,7 @@ use super::combine::Outcome;
 use super::driver::Driver;
 use super::method::{Method, Profile};
 use super::request::Request;
-use super::schedule::Runs;
+use super::run_options::Runs;
 use super::{Job, Plan, Run, Worker};
 use crate::backend::Setup;
 use crate::io::container::{Container, Contents, damaged};
@@ -72,7 +72,7 @@ impl Method for Gibbs {
     }
 
     fn run(&self, job: &Job, driver: &mut Driver) -> Result<Vec<Outcome>> {
-        let (problem, schedule) = (&job.problem, &job.plan.schedule);
+        let (problem, run_options) = (&job.problem, &job.plan.run_options);
         let per_chain =
             (12 * job.plan.rank * problem.shape().iter().sum::<usize>()) as u64 + 2 * problem.data.nonzeros();
         job.ensure_memory(per_chain, 0)?;
@@ -81,7 +81,7 @@ impl Method for Gibbs {
         let workers = (0..side_by_side).map(|_| ChainWorker(&mixture)).collect();
         let outcome = |state| {
             let model = mixture.model(job, state)?;
-            let model = match schedule.runs {
+            let model = match run_options.runs {
                 Runs::BestOf(_) => model.measured_on(&problem.data),
                 // Only their mean is measured.
                 Runs::MeanOf(_) => model,

@@ -8,7 +8,7 @@ use self::lanczos::{Estimates, Lanczos, basis_columns, block_size};
 use super::combine::Outcome;
 use super::driver::Driver;
 use super::method::{Method, Profile};
-use super::schedule::Change;
+use super::run_options::Change;
 use super::{Job, Plan, Run, Worker};
 use crate::backend::{Pass, Projector, Setup, Task};
 use crate::dense::{cross, eigen, rotate};
@@ -113,7 +113,10 @@ impl SvdRun<'_> {
             relative_to: value * value,
             noise: 0.0,
         };
-        self.job.plan.schedule.has_converged(values.iter().zip(residuals).filter(is_above_noise).map(change))
+        self.job
+            .plan
+            .run_options
+            .has_converged(values.iter().zip(residuals).filter(is_above_noise).map(change))
     }
 }
 

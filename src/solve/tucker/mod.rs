@@ -11,7 +11,7 @@ use super::combine::Outcome;
 use super::driver::Driver;
 use super::method::{Method, Profile};
 use super::request::Request;
-use super::schedule::Change;
+use super::run_options::Change;
 use super::{Job, Plan, Run, Worker};
 use crate::backend::{Projector, Setup, Task};
 use crate::dense::RowMajor;
@@ -199,7 +199,7 @@ impl Run<TuckerState> for TuckerRun<'_> {
             relative_to: after,
             noise: 4.0 * f64::from(f32::EPSILON) * after,
         };
-        Ok(self.job.plan.schedule.has_converged([change(first, second), change(second, last)]))
+        Ok(self.job.plan.run_options.has_converged([change(first, second), change(second, last)]))
     }
 
     fn pause(&mut self) -> Result<TuckerState> {

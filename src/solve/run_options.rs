@@ -6,7 +6,7 @@ use crate::limits::MAX_ENSEMBLE_RANK;
 use crate::{Error, Result, Setting};
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Schedule {
+pub(crate) struct RunOptions {
     /// The most iterations of one run.
     pub iterations: usize,
     pub tolerance: f64,
@@ -33,7 +33,7 @@ pub(crate) struct Change {
     pub noise: f64,
 }
 
-impl Schedule {
+impl RunOptions {
     pub const TOLERANCE: f64 = 1e-5;
 
     pub(super) fn take(request: &mut Request, profile: &Profile) -> Result<Self> {

@@ -23,14 +23,14 @@ impl Segment {
     }
 }
 
-pub(crate) struct Segments {
+pub(crate) struct Schedule {
     pub segments: Vec<Segment>,
     /// Each row of several segments, with their slots.
     pub long_rows: Vec<(u32, Range<u32>)>,
     pub slots: u32,
 }
 
-impl Segments {
+impl Schedule {
     pub fn new(rows: impl Iterator<Item = (u32, Range<usize>)>, segment_quads: usize) -> Self {
         let mut schedule = Self { segments: Vec::new(), long_rows: Vec::new(), slots: 0 };
         for (row, quads) in rows {
@@ -55,7 +55,7 @@ mod tests {
     #[test]
     fn entry_counts_past_2_to_the_32_are_representable() {
         let rows = [(0, 0..3 << 31), (1, 3 << 31..(3 << 31) + 1)];
-        let schedule = super::Segments::new(rows.into_iter(), 1 << 20);
+        let schedule = super::Schedule::new(rows.into_iter(), 1 << 20);
         assert_eq!(
             schedule.segments.iter().map(|segment| segment.quads as usize).sum::<usize>(),
             (3 << 31) + 1
