@@ -65,7 +65,7 @@ fn shared_fit(fit: &Fit, tensor: &Tensor, members: usize) -> (Vec<Model>, usize)
     let parts = (0..members).map(|_| Mutex::default()).collect();
     let post = Arc::new(Post { barrier: Barrier::new(members), parts, traded: AtomicUsize::new(0) });
     let run = |rank| {
-        let (partition, _) =
+        let partition =
             ReadOptions::default().read_partition(&[&path], Arc::new(Member(rank, post.clone())))?;
         fit.run_partition(partition, |_| ControlFlow::Continue(()))
     };
