@@ -69,7 +69,7 @@ pub use messages::{
 };
 pub use model::{
     Comparison, Completion, ExportFormat, Kind, Model, OPEN_SLOT, OptionsV1, Pair, Restart, Score, ScoreBy,
-    ScoredTuple, Solver, Stop, Training,
+    ScoreSummary, ScoredTuple, Solver, Stop, Training,
 };
 #[cfg(feature = "mpi")]
 pub use mpi::Mpi;

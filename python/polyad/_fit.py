@@ -66,7 +66,10 @@ def tune(
 
 
 def interleave(
-    matrices: Sequence[Any], rank: int = 50, iterations: int = 200, **options: Any
+    matrices: Sequence[Any],
+    rank: int | None = None,
+    iterations: int | None = None,
+    **options: Any,
 ) -> Model:
     """Factorize the three matrices of `count(..., "interleaved")` together."""
     natives = [tensor(matrix)._native for matrix in matrices]

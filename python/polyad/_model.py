@@ -2,7 +2,6 @@
 
 import html
 import json
-import warnings
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from operator import itemgetter
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._columns import coded, with_index
+from ._defaults import DEFAULTS
 from ._modes import HasModes, Label, Mode
 from ._options import Path, words
 from ._pickling import reduced
@@ -23,7 +23,7 @@ NOTEBOOK_FRAMES = 12
 
 
 class Score(NamedTuple):
-    """A model's verdict on a tuple, or on many. Only a KL model has the last two; else NaN."""
+    """What a model says about a tuple, or many. Only a KL model has the last two; else NaN."""
 
     value: Any
     probability: Any
@@ -129,19 +129,13 @@ class Model(HasModes):
                 [None if _is_open(own) else self._to_native(mode, own) for own in labels]
             )
             places.append(codes)
-        score = Score(*self._native.score_all(distinct, places).reshape(-1, 3).T)
-        if unknown := np.isnan(score.value).sum():
-            message = (
-                f"{unknown:,} of {len(score.value):,} tuples have a label that the model lacks"
-            )
-            warnings.warn(message, stacklevel=3)
-        return score
+        return Score(*self._native.score_all(distinct, places).reshape(-1, 3).T)
 
     def complete(
         self,
         *labels: Label | None,
-        top: int = 10,
-        by: str = "value",
+        top: int = DEFAULTS["complete"]["top"],
+        by: str = DEFAULTS["complete"]["by"],
         mode: Mode | None = None,
         known: Any = None,
     ) -> list[tuple[Label, float]]:
@@ -150,22 +144,30 @@ class Model(HasModes):
         Of several open slots, it fills `mode` or the first. The tuples of `known` are left out.
         """
         slots = self._slots(labels)
-        first = next((at for at, slot in enumerate(slots) if slot is None), 0)
-        at = first if mode is None else self._mode(mode)
-        seen = None if known is None else tensor(known)._native
-        fillers = self._native.complete(slots, at, by, seen, top)
+        wanted = None if mode is None else self._mode(mode)
+        left_out = None if known is None else tensor(known)._native
+        at, fillers = self._native.complete(slots, wanted, by, left_out, top)
         return [(self._from_native(at, label), score) for label, score in fillers]
 
     def similar(
-        self, word: Label, *, mode: Mode | None = None, top: int = 10, measure: str = "cosine"
+        self,
+        word: Label,
+        *,
+        mode: Mode | None = None,
+        top: int = DEFAULTS["similar"]["top"],
+        measure: str = DEFAULTS["similar"]["measure"],
     ) -> list[tuple[Label, float]]:
         """Find a word's nearest others, in `mode` or else in the first mode that has it."""
         from ._words import Vectors
 
-        having = (at for at in range(len(self._modes)) if self._has(at, word))
-        return Vectors(self, next(having, 0) if mode is None else mode).similar(word, top, measure)
+        if mode is None:
+            has_word = [self._has(at, word) for at in range(len(self._modes))]
+            mode = _native.choose_mode(self._native, has_word)
+        return Vectors(self, mode).similar(word, top, measure)
 
-    def frames(self, top: int = 8) -> list[dict[str, list[tuple[Label, float]]]]:
+    def frames(
+        self, top: int = DEFAULTS["frames"]["top"]
+    ) -> list[dict[str, list[tuple[Label, float]]]]:
         """List each live component's leading labels, by mode."""
         by_mode = [
             [[(labels[row], cell) for row, cell in rows] for rows in components]
@@ -186,14 +188,9 @@ class Model(HasModes):
         )
         if all(labels is None for _, _, labels in given._modes):
             at = at or 0
-        (_, length, labels), rows, skipped = self._native.transform(
+        (_, length, labels), rows = self._native.transform(
             given._native, at, words(options)
         )
-        if skipped:
-            message = (
-                f"left out {skipped:,} entries with a label of another mode that the model lacks"
-            )
-            warnings.warn(message, stacklevel=2)
         return labels or range(length), rows
 
     def compare(self, other: "Model") -> dict[str, Any]:

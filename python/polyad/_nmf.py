@@ -153,7 +153,7 @@ class NMF(sklearn.decomposition.NMF):  # type: ignore[misc]
         # A row of ones makes the model's rows come out as those of W.
         ones = np.ones((1, len(components)))
         model = _model_of([ones, components.T], self._options(checked.shape))
-        _, rows, _ = model._native.transform(tensor(checked)._native, 0, [])
+        _, rows = model._native.transform(tensor(checked)._native, 0, [])
         return np.asarray(rows, checked.dtype)
 
 

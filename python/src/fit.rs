@@ -1,8 +1,7 @@
 //! What makes models.
 
 use numpy::PyReadonlyArray2;
-use polyad::cli::{CutArgs, DeviceArgs, ModelArgs, RunArgs};
-use polyad::eval::Pseudo;
+use polyad::cli::{DeviceArgs, ModelArgs, RunArgs};
 use polyad::{Fit, Search};
 use pyo3::prelude::*;
 
@@ -62,23 +61,5 @@ pub fn tune(
         let tuning = search.run(&options.fit(None, caller)?, &tensor, |_| caller.onward())?;
         caller.note(tuning.notes());
         Ok(tuning)
-    })
-}
-
-#[derive(clap::Args)]
-struct PseudoOptions {
-    #[command(flatten)]
-    pseudo: Pseudo,
-    #[command(flatten)]
-    cuts: CutArgs,
-    #[command(flatten)]
-    device: DeviceArgs,
-}
-
-#[pyfunction]
-pub fn pseudo(py: Python, tensor: &Tensor, options: Vec<String>) -> PyResult<String> {
-    let (tensor, PseudoOptions { pseudo, cuts, device }) = (tensor.0.clone(), parse(options)?);
-    json(py, move |caller| {
-        pseudo.run(&tensor.cut(&cuts.cuts())?, &caller.device(&device)?, |_, _, _| caller.onward())
     })
 }

@@ -3,6 +3,8 @@
 //! Options arrive as the command's words, so they have one definition. Reports leave as JSON.
 
 mod call;
+mod defaults;
+mod eval;
 mod fit;
 mod model;
 mod tensor;
@@ -16,13 +18,17 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::fit::{fit, model_of, pseudo, tune};
+    use crate::defaults::defaults;
+    #[pymodule_export]
+    use crate::eval::{associations, clusters, domains, mwe, pseudo, wordnet};
+    #[pymodule_export]
+    use crate::fit::{fit, model_of, tune};
     #[pymodule_export]
     use crate::model::Model;
     #[pymodule_export]
     use crate::tensor::{Tensor, choose_columns};
     #[pymodule_export]
-    use crate::words::{Senses, Vectors, expressions};
+    use crate::words::{Senses, Vectors, choose_mode, expressions};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

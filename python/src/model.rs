@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray1, ToPyArray};
-use polyad::cli::DeviceArgs;
+use polyad::cli::{DeviceArgs, RatingArgs};
 use polyad::{Completion, Score, eval};
 use pyo3::prelude::*;
 
-use crate::call::{briefly, json, run};
+use crate::call::{briefly, json, run, warn};
 use crate::tensor::{Described, Tensor, described};
 use crate::terms::{choice, parse};
 
@@ -94,27 +94,29 @@ impl Model {
         for (labels, places) in labels.iter().zip(&places) {
             columns.push((&labels[..], places.as_slice()?));
         }
-        let scores = briefly(py, || self.0.score_columns(&columns))?;
+        let (scores, summary) = briefly(py, || self.0.score_columns(&columns))?;
+        warn(py, &summary.notes)?;
         Ok(PyArray1::from_iter(py, scores.into_iter().flat_map(|score| score.map_or([f64::NAN; 3], parts))))
     }
 
+    /// The slot that was filled, and its fillers.
     fn complete(
         &self,
         py: Python,
         tuple: Tuple,
         mode: Option<usize>,
         by: &str,
-        seen: Option<&Tensor>,
+        known: Option<&Tensor>,
         count: usize,
-    ) -> PyResult<Vec<(String, f64)>> {
-        let how = Completion { mode, by: choice(by)?, seen: seen.map(|seen| &seen.0) };
+    ) -> PyResult<(usize, Vec<(String, f64)>)> {
+        let (tuple, how) =
+            (slots(&tuple), Completion { mode, by: choice(by)?, known: known.map(|known| &known.0) });
         briefly(py, || {
-            Ok(self
-                .0
-                .complete_with(&slots(&tuple), how)?
-                .take(count)
-                .map(|(label, score)| (label.into_owned(), score.by(how.by)))
-                .collect())
+            let fillers = self.0.complete_with(&tuple, how)?.take(count);
+            Ok((
+                how.open_slot(&tuple)?,
+                fillers.map(|(label, score)| (label.into_owned(), score.by(how.by))).collect(),
+            ))
         })
     }
 
@@ -124,16 +126,15 @@ impl Model {
         tensor: &Tensor,
         mode: Option<usize>,
         options: Vec<String>,
-    ) -> PyResult<(Described, Matrix<'py>, usize)> {
+    ) -> PyResult<(Described, Matrix<'py>)> {
         let (model, tensor, device) = (self.0.clone(), tensor.0.clone(), parse::<DeviceArgs>(options)?);
         let folded = run(py, move |caller| {
-            model.transform(
-                &tensor,
-                mode.map_or_else(|| model.newest_mode(&tensor), Ok)?,
-                &caller.device(&device)?,
-            )
+            let mode = mode.map_or_else(|| model.newest_mode(&tensor), Ok)?;
+            let folded = model.transform(&tensor, mode, &caller.device(&device)?)?;
+            caller.note(folded.notes());
+            Ok(folded)
         })?;
-        Ok((described(&[folded.mode]).remove(0), folded.rows.into_pyarray(py), folded.skipped))
+        Ok((described(&[folded.mode]).remove(0), folded.rows.into_pyarray(py)))
     }
 
     fn compare(&self, py: Python, other: &Self) -> PyResult<String> {
@@ -149,11 +150,25 @@ impl Model {
         modes: Vec<usize>,
     ) -> PyResult<String> {
         let (model, test, known) = (self.0.clone(), test.0.clone(), known.map(|known| known.0.clone()));
-        json(py, move |_| eval::ranking(&model, &test, known.as_ref(), &modes))
+        json(py, move |caller| {
+            let report = eval::ranking(&model, &test, known.as_ref(), &modes)?;
+            caller.note(report.notes.clone());
+            Ok(report)
+        })
     }
 
-    fn ratings(&self, py: Python, paths: Vec<PathBuf>, options: Vec<String>) -> PyResult<String> {
-        let (model, options) = (self.0.clone(), parse(options)?);
-        json(py, move |_| eval::ratings(&model, &paths, &options))
+    fn ratings(
+        &self,
+        py: Python,
+        paths: Vec<PathBuf>,
+        encoding: Option<&str>,
+        options: Vec<String>,
+    ) -> PyResult<String> {
+        let (model, options) = (self.0.clone(), parse::<RatingArgs>(options)?.options(encoding));
+        json(py, move |caller| {
+            let report = eval::ratings(&model, &paths, &options)?;
+            caller.note(report.notes.clone());
+            Ok(report)
+        })
     }
 }

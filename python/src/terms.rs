@@ -13,6 +13,7 @@ pub fn spell(term: &Term) -> String {
         Term::Set(setting, value) => format!("{}={}", setting.name(), literal(value)),
         Term::Operation(operation) => function(*operation).into(),
         Term::Position(position) => position.to_string(),
+        Term::OpenSlot => "None".into(),
     }
 }
 

@@ -3,20 +3,21 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use polyad::ReadOptions;
-use polyad::eval::{self, Domains, FILLERS, Idioms, Neighbourhood, Norms, WordClass, WordNet};
-use polyad::semantics::{self, Clusterer, Clustering, Expression, SenseMethod, SenseOptions, SenseSpace};
+use polyad::cli::{ClusterArgs, RatingArgs, SelectionArgs, SenseArgs};
+use polyad::eval::{self, WordClass, WordNet};
+use polyad::semantics::{self, ChosenMode, Clustering, SenseMethod, SenseSpace};
+
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 
-use crate::call::{briefly, json, run};
+use crate::call::{briefly, json, run, warn};
 use crate::fit::Options;
 use crate::model::Model;
 use crate::tensor::Tensor;
 use crate::terms::{choice, parse};
 
 #[pyclass(frozen, module = "polyad._native")]
-pub struct Vectors(Arc<semantics::Vectors>);
+pub struct Vectors(pub Arc<semantics::Vectors>);
 
 #[pymethods]
 impl Vectors {
@@ -36,83 +37,71 @@ impl Vectors {
         briefly(py, || self.0.similarity(self.0.find(word)?, self.0.find(other)?, measure))
     }
 
-    fn similar(&self, py: Python, word: &str, count: usize, measure: &str) -> PyResult<Vec<(String, f32)>> {
-        let measure = choice(measure)?;
-        let near = briefly(py, || self.0.neighbours(self.0.find(word)?, count, measure))?;
-        Ok(near.iter().map(|near| (self.0.label(near.word).into_owned(), near.score)).collect())
+    fn has(&self, word: &str) -> bool {
+        self.0.find(word).is_ok()
     }
 
-    fn cluster(&self, py: Python, count: usize, options: Vec<String>) -> PyResult<Vec<Vec<(String, f32)>>> {
-        let (vectors, clusterer) = (self.0.clone(), parse::<Clusterer>(options)?);
+    fn similar(&self, py: Python, word: &str, count: usize, measure: &str) -> PyResult<Vec<(String, f32)>> {
+        let measure = choice(measure)?;
+        let neighbours = briefly(py, || self.0.neighbours(self.0.find(word)?, count, measure))?;
+        warn(py, &neighbours.notes)?;
+        Ok(neighbours.into_iter().map(|near| (self.0.label(near.word).into_owned(), near.score)).collect())
+    }
+
+    fn cluster(
+        &self,
+        py: Python,
+        count: Option<usize>,
+        options: Vec<String>,
+    ) -> PyResult<Vec<Vec<(String, f32)>>> {
+        let (vectors, clusterer) = (self.0.clone(), parse::<ClusterArgs>(options)?.clusterer());
         run(py, move |_| Ok(clusterer.run(&vectors, count)?.clusters))
     }
 
-    fn ratings(&self, py: Python, paths: Vec<PathBuf>, options: Vec<String>) -> PyResult<String> {
-        let (vectors, options) = (self.0.clone(), parse(options)?);
-        json(py, move |_| eval::similarity_ratings(&vectors, &paths, &options))
-    }
-
-    fn wordnet(
+    fn ratings(
         &self,
         py: Python,
-        path: PathBuf,
-        class: &str,
-        counts: Vec<usize>,
+        paths: Vec<PathBuf>,
+        encoding: Option<&str>,
         options: Vec<String>,
     ) -> PyResult<String> {
-        let (vectors, class, words) = (self.0.clone(), choice(class)?, parse::<Neighbourhood>(options)?);
-        json(py, move |_| words.wordnet(&vectors, &WordNet::read(path, class)?, &counts))
-    }
-
-    fn domains(
-        &self,
-        py: Python,
-        path: PathBuf,
-        class: &str,
-        count: usize,
-        options: Vec<String>,
-    ) -> PyResult<String> {
-        let (vectors, class, words) = (self.0.clone(), choice(class)?, parse::<Neighbourhood>(options)?);
-        json(py, move |_| words.domains(&vectors, &Domains::read(path, class, None)?, count))
-    }
-
-    fn clusters(&self, py: Python, path: PathBuf, options: Vec<String>) -> PyResult<String> {
-        let (vectors, clusterer) = (self.0.clone(), parse(options)?);
-        let judge = move |(name, classes)| Ok((name, json!(eval::clusters(&vectors, &classes, &clusterer)?)));
-        json(py, move |_| {
-            Clustering::read(path, &ReadOptions::default())?
-                .into_iter()
-                .map(judge)
-                .collect::<polyad::Result<serde_json::Map<_, _>>>()
+        let (vectors, options) = (self.0.clone(), parse::<RatingArgs>(options)?.options(encoding));
+        json(py, move |caller| {
+            let report = eval::similarity_ratings(&vectors, &paths, &options)?;
+            caller.note(report.notes.clone());
+            Ok(report)
         })
-    }
-
-    fn associations(&self, py: Python, path: PathBuf, least: f64, seed: u64) -> PyResult<String> {
-        let vectors = self.0.clone();
-        json(py, move |_| Norms::read(path, None)?.judge(&vectors, least, seed))
     }
 }
 
-/// The ranked candidates, or with a list of idioms their evaluation.
+/// The mode of a word that a model was asked about. Only Python can spell a label for each mode, so it
+/// says which have the word.
+#[pyfunction]
+pub fn choose_mode(py: Python, model: &Model, has_word: Vec<bool>) -> PyResult<usize> {
+    let chosen = ChosenMode::knowing(model.0.modes(), |mode| usize::from(has_word.get(mode) == Some(&true)));
+    warn(py, &chosen.notes)?;
+    Ok(chosen.mode)
+}
+
+pub fn clustering(clusters: Vec<Vec<String>>) -> Clustering {
+    let members = |words: Vec<String>| words.into_iter().map(|word| (word, 1.0)).collect();
+    Clustering { clusters: clusters.into_iter().map(members).collect() }
+}
+
 #[pyfunction]
 pub fn expressions(
     py: Python,
     pairs: &Tensor,
-    clusters: Vec<Vec<String>>,
-    least: f64,
-    by: &str,
-    idioms: Option<PathBuf>,
+    clusters: Option<Vec<Vec<String>>>,
+    min_frequency: f64,
+    options: Vec<String>,
 ) -> PyResult<String> {
-    let (pairs, by) = (pairs.0.clone(), choice(by)?);
-    let clusters =
-        clusters.into_iter().map(|words| words.into_iter().map(|word| (word, 1.0)).collect()).collect();
-    json(py, move |_| {
-        let mut found = semantics::expressions(&pairs, &Clustering { clusters }, least)?;
-        Expression::rank(&mut found, by);
-        idioms.map_or_else(
-            || Ok(json!(found)),
-            |path| Ok(json!(Idioms::read(path, &[FILLERS], None)?.judge(&pairs, &found)?)),
-        )
+    let (pairs, clusters) = (pairs.0.clone(), clusters.map(clustering));
+    let selection = parse::<SelectionArgs>(options)?.selection();
+    json(py, move |caller| {
+        let selected = semantics::expressions(&pairs, clusters.as_ref(), min_frequency)?.select(&selection);
+        caller.note(selected.notes);
+        Ok(selected.candidates)
     })
 }
 
@@ -144,7 +133,7 @@ impl Senses {
         thresholds: Vec<f64>,
     ) -> PyResult<String> {
         let (space, method, options) =
-            (self.0.clone(), choice::<SenseMethod>(method)?, parse::<SenseOptions>(options)?);
+            (self.0.clone(), choice::<SenseMethod>(method)?, parse::<SenseArgs>(options)?.options());
         json(py, move |_| {
             let (nouns, inventory) = (space.nouns(), space.inventories(&[method], &options)?.remove(0));
             if let Some(path) = wordnet {

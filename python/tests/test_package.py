@@ -126,7 +126,7 @@ def test_options_mean_what_they_say(tmp_path):
 
 def test_a_model_answers(frames):
     assert frames.score("eat", None, "bone").probability == pytest.approx(8 / 12, abs=1e-4)
-    with pytest.warns(match="1 of 2 tuples"):
+    with pytest.warns(polyad.NoteWarning, match="1 of 2 tuples"):
         values = frames.score([("eat", "dog", "bone"), ("eat", "cow", "_")]).value
     assert frames.score(["eat"], "dog", np.array(["bone"])).value[0] == values[0]
     assert values[0] == pytest.approx(6, abs=1e-3) and np.isnan(values[1])
@@ -134,6 +134,68 @@ def test_a_model_answers(frames):
     assert frames.complete("read", "child", None, top=1) == [("book", pytest.approx(4, abs=1e-3))]
     assert frames.similar("dog")[0] == ("<b>cat</b>", pytest.approx(1))
     assert "&lt;b&gt;cat" in frames._repr_html_() and "<b>" not in frames._repr_html_()
+
+
+def test_notes_are_warnings_in_pythons_terms(frames, tmp_path):
+    (ratings := tmp_path / "a.csv").write_text("verb,object,rating\neat,bone,7\neat,book,1\n")
+    triples, pairs = polyad.tensor(pd.DataFrame(COLUMNS)), [[5, 0], [0, 4]]
+    note, read = polyad.NoteWarning, polyad.ReadWarning
+    for category, text, attempt in [
+        (note, "`known` adds", lambda: polyad.eval.ranking(frames, triples)),
+        (read, "ratings from rating", lambda: polyad.eval.ratings(frames, ratings)),
+        (note, "1 of 2 candidates", lambda: polyad.expressions(pairs, [[0]])),
+        (note, "see `min_frequency`", lambda: polyad.expressions(pairs, thresholds=[2, 0.5])),
+        (note, 'measure="skew"', lambda: polyad.Vectors(pairs).similar(0, measure="kl")),
+        (note, "mode mode1", lambda: polyad.fit(DENSE, 2).similar(0)),
+    ]:
+        with pytest.warns(category, match=text) as warnings:
+            attempt()
+        assert warnings[-1].filename == __file__
+
+
+def test_errors_about_words_are_in_pythons_terms(frames):
+    for text, attempt in [
+        ("fill with None", lambda: frames.complete("eat", "dog", "bone")),
+        ("`mode` is not an open slot", lambda: frames.complete("eat", "dog", None, mode=0)),
+        (
+            "leave out `by`",
+            lambda: polyad.fit(DENSE, 2, model="tucker").complete(0, 0, None, by="pmi"),
+        ),
+        ("`clusters` is 9", lambda: polyad.Vectors(frames).cluster(9)),
+        ("mode1 1 has no vector", lambda: polyad.Vectors([[1, 2], [0, 0], [2, 1]]).similar(1)),
+        ("`folds` is 1", lambda: polyad.eval.pseudo(DENSE, 2, folds=1)),
+    ]:
+        with pytest.raises(ValueError, match=text):
+            attempt()
+
+
+def test_words_are_clustered_and_evaluated_as_the_command_does(tmp_path):
+    def command(*words):
+        line = [Path(sys.executable).with_name("polyad"), *words, "--json"]
+        return json.loads(
+            subprocess.run(line, capture_output=True, check=True, cwd=tmp_path).stdout
+        )
+
+    pairs = polyad.tensor(SHIPPED).cut(keep=[50, None, 200]).select("verb", "object")
+    pairs.write(tmp_path / "pairs.tsv")
+    assert (
+        polyad.expressions(pairs, word="take")[:30]
+        == command("mwe", "pairs.tsv", "--word", "take")["results"]
+    )
+    (idioms := tmp_path / "idioms").write_text("take the place\nmake sense\n")
+    assert polyad.eval.mwe(pairs, None, idioms) == command("eval", "mwe", "pairs.tsv", idioms)
+
+    model = polyad.fit(pairs, 5)
+    model.save(tmp_path / "model")
+    nouns = [f"{noun}\t{at % 3}x\n" for at, noun in enumerate(model.labels[1]) if noun.isalpha()]
+    (classes := tmp_path / "classes").write_text("word\tclass\n" + "".join(nouns))
+    with pytest.warns(polyad.NoteWarning, match="mode object"):
+        assert polyad.eval.domains(model, classes) == command("eval", "domains", "model", classes)
+    purity = command("eval", "clusters", "model", classes)["results"][0]["purity"]
+    assert polyad.eval.clusters(model, classes)["class"]["purity"] == purity
+    assert (
+        polyad.eval.clusters(polyad.Vectors(model, "object"), classes)["class"]["purity"] == purity
+    )
 
 
 def test_unlabelled_rows_count_from_zero():
@@ -168,7 +230,7 @@ def test_failures_are_exceptions(frames):
         (ValueError, "parafac", lambda: polyad.fit(-DENSE)),
         (ValueError, "finite", lambda: polyad.fit(DENSE * np.nan)),
         (ValueError, "from 1 to 1024", lambda: polyad.fit(DENSE, 0)),
-        (ValueError, "possible values", lambda: polyad.fit(DENSE, loss="huber")),
+        (ValueError, "`loss` cannot be .huber.: it must be one of kl, frobenius", lambda: polyad.fit(DENSE, loss="huber")),
         (TypeError, "colour", lambda: polyad.fit(DENSE, colour=1)),
         (TypeError, "cannot make a tensor", lambda: polyad.fit({"a": 1})),
         (ValueError, "integers from 0", lambda: polyad.fit(([[0, -1]], [1.0]))),
@@ -182,6 +244,8 @@ def test_failures_are_exceptions(frames):
 
 
 def test_ctrl_c_from_another_thread_stops_a_fit():
+    # A shell ignores the signal for a job in the background, and the fit would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The timer can run only because the fit has released the GIL.
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):

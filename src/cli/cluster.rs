@@ -1,12 +1,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::semantics::{Clusterer, Clustering};
+use polyad::semantics::{ChosenMode, Clustering};
 use serde_json::{Value, json};
 
 use super::console::Console;
 use super::output::check_table_output;
 use super::print;
+use super::word_args::ClusterArgs;
 use super::words::WordSource;
 
 /// Group similar words
@@ -25,33 +26,32 @@ pub struct Args {
     #[arg(long, short)]
     output: Option<PathBuf>,
     #[command(flatten)]
-    clusterer: Clusterer,
+    clusterer: ClusterArgs,
     #[command(flatten)]
     source: WordSource,
 }
 
-pub fn default_count(words: usize) -> usize {
-    (words / 10).clamp(2, 1000).min(words)
-}
+/// The words that are printed of each cluster.
+const LISTED_WORDS: usize = 15;
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        self.output
-            .iter()
-            .try_for_each(|output| check_table_output(output, std::slice::from_ref(&self.source.source)))?;
-        let vectors =
-            self.source.vectors(|_| 0, console)?.most_frequent(self.words.unwrap_or(usize::MAX), |_| true)?;
+        if let Some(output) = &self.output {
+            check_table_output(output, std::slice::from_ref(&self.source.source))?;
+        }
+        let mut vectors = self.source.vectors(ChosenMode::first, console)?;
+        if let Some(words) = self.words {
+            vectors = vectors.most_frequent(words, |_| true)?;
+        }
         let busy = console.busy("clustering");
-        let clustering =
-            self.clusterer.run(&vectors, self.clusters.unwrap_or(default_count(vectors.len())))?;
+        let clustering = self.clusterer.clusterer().run(&vectors, self.clusters)?;
         drop(busy);
         match &self.output {
             Some(output) => {
-                clustering.write(output).map_err(Into::into).and_then(|()| console.wrote(&[output]))
+                clustering.write(output)?;
+                console.wrote(&[output])
             }
-            None => {
-                console.result(|| json!({ "clusters": as_json(&clustering) }), || listing(&clustering, 15))
-            }
+            None => console.result(|| json!({ "clusters": as_json(&clustering) }), || listing(&clustering)),
         }
     }
 }
@@ -61,20 +61,15 @@ pub fn as_json(clustering: &Clustering) -> Value {
     clustering.clusters.iter().map(|members| members.iter().map(member).collect::<Value>()).collect()
 }
 
-/// A line for each cluster, with at most this many of its words.
-pub fn listing(clustering: &Clustering, most: usize) -> String {
+/// A line for each cluster, with its most central words.
+pub fn listing(clustering: &Clustering) -> String {
     let line = |(members, number): (&Vec<(String, f32)>, usize)| {
-        let rest = (members.len() > most).then(|| format!("… {} more", print::count(members.len() - most)));
-        [
-            number.to_string(),
-            members
-                .iter()
-                .take(most)
-                .map(|member| member.0.clone())
-                .chain(rest)
-                .collect::<Vec<_>>()
-                .join(", "),
-        ]
+        let mut words: Vec<String> =
+            members.iter().take(LISTED_WORDS).map(|(word, _)| word.clone()).collect();
+        if members.len() > LISTED_WORDS {
+            words.push(format!("… {} more", print::count(members.len() - LISTED_WORDS)));
+        }
+        [number.to_string(), words.join(", ")]
     };
     print::table("><", clustering.clusters.iter().zip(1..).map(line))
 }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::{Model, Pair};
+use polyad::{Comparison, Model, Pair};
 use serde_json::{Value, json};
 
 use super::console::Console;
@@ -25,24 +25,24 @@ impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let (first, second) = (Model::load(&self.first)?, Model::load(&self.second)?);
         let comparison = first.compare(&second)?;
-        console.result(
-            || {
-                let pair = |pair: &Pair| json!({ "first": pair.first + 1, "second": pair.second + 1, "congruence": pair.congruence });
-                json!({ "score": comparison.score, "pairs": comparison.pairs.iter().map(pair).collect::<Value>() })
-            },
-            || {
-                let tops: Vec<_> = (0..first.order()).map(|mode| first.top_rows(mode, 2)).collect();
-                let row = |pair: &Pair| {
-                    let labels = first.modes().iter().zip(&tops).map(|(mode, tops)| {
-                        tops[pair.first].iter().map(|&(row, _)| mode.label(row)).collect::<Vec<_>>().join(", ")
-                    });
-                    let [ours, theirs] = [pair.first, pair.second].map(|component| (component + 1).to_string());
-                    [ours, theirs, format!("{:.3}", pair.congruence), labels.collect::<Vec<_>>().join(" | ")]
-                };
-                let header = ["first", "second", "congruence", "leading labels of the first"].map(String::from);
-                let table = print::table(">>><", std::iter::once(header).chain(comparison.pairs.iter().map(row)));
-                format!("factor match score {:.4}\n\n{table}", comparison.score)
-            },
-        )
+        console.result(|| as_json(&comparison), || text(&comparison, &first))
     }
+}
+
+fn as_json(comparison: &Comparison) -> Value {
+    let pair = |&Pair { first, second, congruence, .. }: &Pair| json!({ "first": first + 1, "second": second + 1, "congruence": congruence });
+    json!({ "score": comparison.score, "pairs": comparison.pairs.iter().map(pair).collect::<Value>() })
+}
+
+fn text(comparison: &Comparison, model: &Model) -> String {
+    let tops: Vec<_> = (0..model.order()).map(|mode| model.top_rows(mode, 2)).collect();
+    let mut rows = vec![["first", "second", "congruence", "leading labels of the first"].map(String::from)];
+    for pair in &comparison.pairs {
+        let labels = model.modes().iter().zip(&tops).map(|(mode, tops)| {
+            tops[pair.first].iter().map(|&(row, _)| mode.label(row)).collect::<Vec<_>>().join(", ")
+        });
+        let [first, second] = [pair.first, pair.second].map(|component| (component + 1).to_string());
+        rows.push([first, second, format!("{:.3}", pair.congruence), labels.collect::<Vec<_>>().join(" | ")]);
+    }
+    format!("factor match score {:.4}\n\n{}", comparison.score, print::table(">>><", rows))
 }

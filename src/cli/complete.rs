@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(required = true, value_name = "LABEL")]
     tuple: Vec<String>,
     /// The fillers to print
-    #[arg(long, default_value_t = 10, value_name = "N")]
+    #[arg(long, default_value_t = Completion::TOP, value_name = "N")]
     top: usize,
     /// What to rank by
     #[arg(long, default_value = ScoreBy::default().name(), ignore_case = true, value_parser = choice::<ScoreBy>())]
@@ -39,12 +39,14 @@ pub struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let (model, tuple) = (Model::load(&self.model)?, score::slots(&self.tuple));
-        let seen = (!self.known.is_empty()).then(|| self.options.read(&self.known, console)).transpose()?;
+        let known = if self.known.is_empty() { None } else { Some(self.options.read(&self.known, console)?) };
         let mut open: Vec<usize> = (0..tuple.len()).filter(|&mode| tuple[mode].is_none()).collect();
-        // With none, the library says what is wrong.
-        open.resize(open.len().max(1), 0);
+        if open.is_empty() {
+            // The library says what is wrong.
+            open.push(0);
+        }
         let fillers = |&mode: &usize| {
-            let how = Completion { mode: Some(mode), by: self.by, seen: seen.as_ref() };
+            let how = Completion { mode: Some(mode), by: self.by, known: known.as_ref() };
             let fillers: Vec<_> = model.complete_with(&tuple, how)?.take(self.top).collect();
             Ok((model.modes()[mode].name(), fillers))
         };
@@ -64,8 +66,10 @@ impl Args {
 }
 
 fn table(mode: &str, fillers: &[(Cow<str>, Score)]) -> String {
-    let names = fillers.iter().take(1).flat_map(|(_, score)| score::parts(score)).map(|(name, _)| name);
-    let header: Vec<String> = [mode].into_iter().chain(names).map(String::from).collect();
+    let mut header = vec![mode.to_owned()];
+    if let Some((_, score)) = fillers.first() {
+        header.extend(score::parts(score).into_iter().map(|(name, _)| name.to_owned()));
+    }
     let row = |(label, score): &(Cow<str>, Score)| {
         [label.to_string()].into_iter().chain(score::parts(score).into_iter().map(|part| part.1)).collect()
     };

@@ -32,6 +32,7 @@ mod transform;
 mod treatment;
 mod tune;
 mod verify;
+mod word_args;
 mod words;
 
 use std::ffi::OsString;
@@ -48,6 +49,9 @@ pub use self::input::{ReadArgs, column, value_column};
 pub use self::model_args::{MethodArgs, ModelArgs, RunArgs};
 pub use self::terms::{choice, spell};
 pub use self::treatment::{CutArgs, Treatment};
+pub use self::word_args::{
+    AssociationArgs, ClusterArgs, NeighbourhoodArgs, PseudoArgs, RatingArgs, SelectionArgs, SenseArgs,
+};
 
 /// Factorize large sparse count tensors on any GPU, or on the CPU
 #[derive(Parser)]

@@ -1,17 +1,17 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::semantics::{self, Clusterer, Clustering, Expression, ExpressionScore, Thresholds, Vectors};
-use polyad::{Choice, ReadOptions, Tensor, Weighting};
+use polyad::semantics::{self, Clustering, Expression, Expressions};
+use polyad::{ReadOptions, Tensor};
 use serde_json::json;
 
-use super::cluster;
 use super::console::Console;
 use super::input::ReadArgs;
 use super::output::check_table_output;
 use super::print;
-use super::terms::choice;
+
 use super::treatment::CutArgs;
+use super::word_args::SelectionArgs;
 
 /// Find fixed expressions, such as "take place" or "fall in love"
 ///
@@ -22,15 +22,8 @@ use super::treatment::CutArgs;
   polyad mwe verb-object.tsv.gz --noun-clusters clusters.tsv
   polyad mwe verb-preposition.tsv.gz --noun-clusters clusters.tsv --thresholds 0.1,0.8 -o found.tsv")]
 pub struct Args {
-    /// What to rank by
-    #[arg(long, default_value = ExpressionScore::default().name(), ignore_case = true, value_parser = choice::<ExpressionScore>())]
-    by: ExpressionScore,
-    /// The least A(v→n), R(v→n), A(n→v) and R(n→v), as in 0.1,0.8
-    #[arg(long, value_name = "NUMBERS")]
-    thresholds: Option<Thresholds>,
-    /// Only the expressions with this verb or noun
-    #[arg(long)]
-    word: Option<String>,
+    #[command(flatten)]
+    selection: SelectionArgs,
     /// The most expressions to give [default: 30, or all with -o]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
@@ -50,7 +43,7 @@ pub struct Candidates {
     #[arg(long = "noun-clusters", value_name = "FILE")]
     clusters: Option<PathBuf>,
     /// The least count of a candidate. Rarer pairs still count towards the preferences
-    #[arg(long, default_value_t = 3.0, value_name = "COUNT")]
+    #[arg(long, default_value_t = Expressions::MIN_FREQUENCY, value_name = "COUNT")]
     min_frequency: f64,
     #[command(flatten)]
     cuts: CutArgs,
@@ -59,26 +52,16 @@ pub struct Candidates {
 }
 
 impl Candidates {
-    pub fn find(&self, console: &Console) -> Result<(Tensor, Vec<Expression>)> {
+    pub fn find(&self, console: &Console) -> Result<(Tensor, Expressions)> {
         let pairs = self.options.read(&[&self.pairs], console)?.cut(&self.cuts.cuts())?;
-        let clusters = match &self.clusters {
-            Some(path) => {
-                Clustering::read(path, &ReadOptions::default())?.into_iter().next().unwrap_or_default().1
-            }
-            None => {
-                let _busy = console.busy("clustering");
-                let nouns = Vectors::of_tensor(&pairs, 1, Weighting::Pmi)?.most_frequent(10_000, |_| true)?;
-                Clusterer::default().run(&nouns, cluster::default_count(nouns.len()))?
-            }
-        };
-        let expressions = semantics::expressions(&pairs, &clusters, self.min_frequency)?;
-        let frequent = pairs.values().iter().filter(|&&count| count >= self.min_frequency).count();
-        if frequent > expressions.len() {
-            let (left_out, all) = (print::count(frequent - expressions.len()), print::count(frequent));
-            console.say(&format!(
-                "note: {left_out} of {all} candidates have no score, since their nouns have no cluster"
-            ));
+        let mut clusters = None;
+        if let Some(path) = &self.clusters {
+            let (_, first_column) =
+                Clustering::read(path, &ReadOptions::default())?.into_iter().next().unwrap_or_default();
+            clusters = Some(first_column);
         }
+        let _busy = console.busy(if clusters.is_some() { "scoring" } else { "clustering" });
+        let expressions = semantics::expressions(&pairs, clusters.as_ref(), self.min_frequency)?;
         Ok((pairs, expressions))
     }
 }
@@ -87,19 +70,13 @@ impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let inputs: Vec<PathBuf> =
             self.candidates.clusters.iter().chain([&self.candidates.pairs]).cloned().collect();
-        self.output.iter().try_for_each(|output| check_table_output(output, &inputs))?;
-        let (_, mut found) = self.candidates.find(console)?;
-        let has_word = |found: &Expression, word: &str| {
-            found.noun == word || found.verb == word || found.verb.split(['+', '_']).next() == Some(word)
-        };
-        found.retain(|found| {
-            found.passes(self.thresholds.unwrap_or_default())
-                && self.word.iter().all(|word| has_word(found, word))
-        });
-        if found.is_empty() {
-            console.say("note: no candidate is left; see --min-frequency, --thresholds and --word");
+        if let Some(output) = &self.output {
+            check_table_output(output, &inputs)?;
         }
-        Expression::rank(&mut found, self.by);
+        let (_, expressions) = self.candidates.find(console)?;
+        let Expressions { candidates: mut found, notes, .. } =
+            expressions.select(&self.selection.selection());
+        console.notes(&notes);
         found.truncate(self.top.unwrap_or(if self.output.is_some() { usize::MAX } else { 30 }));
         if let Some(output) = &self.output {
             Expression::write(&found, output)?;

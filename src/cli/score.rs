@@ -32,7 +32,7 @@ pub struct Args {
 
 /// Labels as a user types them, with _ for an open slot.
 pub fn slots(labels: &[String]) -> Vec<Option<&str>> {
-    labels.iter().map(|label| Some(label.as_str()).filter(|&label| label != OPEN_SLOT)).collect()
+    labels.iter().map(|label| (label != OPEN_SLOT).then_some(label.as_str())).collect()
 }
 
 /// The names and numbers of the parts that a score has.
@@ -63,20 +63,14 @@ impl Args {
         let input = PathBuf::from(self.tuples.first().map_or("-", String::as_str));
         check_table_output(&self.output, &[input.clone(), self.model.clone()])?;
         if console.json && is_standard_output(&self.output) {
-            let results = model.score_table(&input, &self.options.options())?;
-            let unknown = results.iter().filter(|result| result.score.is_none()).count();
-            return console.result(|| json!({ "results": results, "unknown": unknown }), String::new);
+            let (results, summary) = model.score_table(&input, &self.options.options())?;
+            console.notes(&summary.notes);
+            return console.result(|| json!({ "results": results, "unknown": summary.unknown }), String::new);
         }
-        let (tuples, unknown) = model.write_scores(&input, &self.options.options(), &self.output)?;
-        if unknown > 0 {
-            let tuples = print::counted(tuples, "tuple", "tuples");
-            console.say(&format!(
-                "note: no score for {} of {tuples}, for a label that the model lacks",
-                print::count(unknown)
-            ));
-        }
+        let summary = model.write_scores(&input, &self.options.options(), &self.output)?;
+        console.notes(&summary.notes);
         if console.json {
-            console.result(|| json!({ "tuples": tuples, "unknown": unknown }), String::new)
+            console.result(|| json!({ "tuples": summary.tuples, "unknown": summary.unknown }), String::new)
         } else {
             Ok(())
         }

@@ -1,7 +1,8 @@
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use polyad::semantics::{Inventory, Sense, SenseMethod, SenseOptions, SenseSpace};
+use polyad::semantics::{Inventory, Neighbours, Sense, SenseMethod, SenseSpace};
 use polyad::{Choice, Fit, Model, Tensor};
 use serde_json::{Value, json};
 
@@ -11,6 +12,7 @@ use super::input::ReadArgs;
 use super::output::{check_model_output, check_table_output};
 use super::print;
 use super::terms::choice;
+use super::word_args::SenseArgs;
 
 /// Find the senses of nouns
 ///
@@ -31,7 +33,7 @@ pub struct Args {
     method: SenseMethod,
     /// Only print the nouns' neighbours with these dimensions switched off, as `polyad show` numbers them
     #[arg(long, value_delimiter = ',', value_name = "N", requires = "nouns", conflicts_with = "output", help_heading = None)]
-    subtract: Vec<usize>,
+    subtract: Vec<NonZeroUsize>,
     /// The table of all nouns' senses; - is standard output
     #[arg(long, short, help_heading = None)]
     output: Option<PathBuf>,
@@ -41,12 +43,12 @@ pub struct Args {
 pub struct Space {
     /// The folder that `polyad count --context interleaved` wrote
     matrices: PathBuf,
-    /// The number of dimensions
-    #[arg(long, short, default_value_t = 50, value_name = "N", conflicts_with = "load")]
-    rank: usize,
-    /// The most iterations of the factorization
-    #[arg(long, default_value_t = 200, value_name = "N", conflicts_with = "load")]
-    iterations: usize,
+    /// The number of dimensions [default: 50]
+    #[arg(long, short, value_name = "N", conflicts_with = "load")]
+    rank: Option<usize>,
+    /// The most iterations of the factorization [default: 200]
+    #[arg(long, value_name = "N", conflicts_with = "load")]
+    iterations: Option<usize>,
     /// Write the dimensions as a model, which `polyad show` and `polyad report` take too
     #[arg(long, value_name = "MODEL", conflicts_with = "load")]
     save: Option<PathBuf>,
@@ -54,7 +56,7 @@ pub struct Space {
     #[arg(long, value_name = "MODEL")]
     load: Option<PathBuf>,
     #[command(flatten)]
-    pub options: SenseOptions,
+    pub options: SenseArgs,
     #[command(flatten)]
     device: DeviceArgs,
 }
@@ -92,27 +94,36 @@ impl Space {
         ReadArgs::default().read(&[&paths[0]], console)
     }
 
-    /// The space, and its number of dimensions. An unknown noun fails before the work.
-    pub fn build(&self, nouns: &[String], console: &Console) -> Result<(SenseSpace, usize)> {
-        self.save.iter().try_for_each(|path| check_model_output(path, &self.inputs()?))?;
+    /// An unknown noun fails before the work.
+    pub fn build(&self, nouns: &[String], console: &Console) -> Result<SenseSpace> {
+        if let Some(path) = &self.save {
+            check_model_output(path, &self.inputs()?)?;
+        }
         let counts = self.matrix(0, console)?;
         if !nouns.is_empty() {
             let known = polyad::semantics::Vectors::of_tensor(&counts, 0, polyad::Weighting::None)?;
-            nouns.iter().try_for_each(|noun| known.find(noun).map(drop))?;
+            for noun in nouns {
+                known.find(noun)?;
+            }
         }
-        let model = self
-            .load
-            .as_ref()
-            .map_or_else(|| self.factorize(&counts, console), |path| Ok(Model::load(path)?))?;
-        self.save.iter().try_for_each(|path| model.save(path))?;
-        Ok((SenseSpace::new(&counts, &model)?, model.rank()))
+        let model = match &self.load {
+            Some(path) => Model::load(path)?,
+            None => self.factorize(&counts, console)?,
+        };
+        if let Some(path) = &self.save {
+            model.save(path)?;
+        }
+        Ok(SenseSpace::new(&counts, &model)?)
     }
 
     fn factorize(&self, counts: &Tensor, console: &Console) -> Result<Model> {
-        let fit = Fit::ntf(self.rank)
-            .iterations(self.iterations)
+        let mut fit = Fit::default()
+            .ranks(self.rank.as_slice())
             .seed(self.options.seed)
             .device(self.device.open(console)?);
+        if let Some(iterations) = self.iterations {
+            fit = fit.iterations(iterations);
+        }
         fit.check()?;
         let matrices = [counts, &self.matrix(1, console)?, &self.matrix(2, console)?];
         let bar = console.busy("preparing");
@@ -126,25 +137,29 @@ impl Space {
         console: &Console,
     ) -> Result<Vec<Inventory>> {
         let _busy = console.busy("clustering");
-        Ok(space.inventories(methods, &self.options)?)
+        Ok(space.inventories(methods, &self.options.options())?)
     }
 }
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
-        self.output.iter().try_for_each(|output| check_table_output(output, &self.space.inputs()?))?;
+        if let Some(output) = &self.output {
+            check_table_output(output, &self.space.inputs()?)?;
+        }
         if self.output.is_some() && self.output == self.space.save {
             return Err(super::Usage("--save and -o need two files".into()).into());
         }
-        let (space, rank) = self.space.build(&self.nouns, console)?;
+        let space = self.space.build(&self.nouns, console)?;
         let nouns = space.nouns();
         let words = self.nouns.iter().map(|noun| nouns.find(noun)).collect::<polyad::Result<Vec<_>>>()?;
         if !self.subtract.is_empty() {
-            return self.print_subtracted(&space, &words, rank, console);
+            return self.print_subtracted(&space, &words, console);
         }
         let inventory = self.space.inventories(&space, &[self.method], console)?.remove(0);
         let table = self.output.clone().or((words.is_empty() && !console.json).then(|| "-".into()));
-        table.iter().try_for_each(|path| inventory.write(nouns, path))?;
+        if let Some(path) = &table {
+            inventory.write(nouns, path)?;
+        }
         let words = match table {
             Some(path) if words.is_empty() => return console.wrote(&[&path]),
             _ if words.is_empty() => (0..nouns.len()).collect(),
@@ -156,7 +171,11 @@ impl Args {
             })
         };
         let members = |word, sense| {
-            inventory.members(word, sense).take(10).map(|member| nouns.label(member)).collect::<Vec<_>>()
+            inventory
+                .members(word, sense)
+                .take(Inventory::LISTED_MEMBERS)
+                .map(|member| nouns.label(member))
+                .collect::<Vec<_>>()
         };
         let as_json = |(word, sense, number): (usize, Sense, usize)| json!({ "word": nouns.label(word), "sense": number, "similarity": sense.similarity, "members": members(word, sense) });
         let as_row = |(word, sense, number): (usize, Sense, usize)| {
@@ -172,40 +191,20 @@ impl Args {
         )
     }
 
-    fn print_subtracted(
-        &self,
-        space: &SenseSpace,
-        words: &[usize],
-        rank: usize,
-        console: &Console,
-    ) -> Result<()> {
-        if self.subtract.iter().any(|dimension| !(1..=rank).contains(dimension)) {
-            return Err(super::Usage(format!("--subtract takes dimensions from 1 to {rank}")).into());
+    fn print_subtracted(&self, space: &SenseSpace, words: &[usize], console: &Console) -> Result<()> {
+        let nouns = space.nouns();
+        let dimensions: Vec<usize> = self.subtract.iter().map(|number| number.get() - 1).collect();
+        let (mut results, mut rows) = (Vec::new(), Vec::new());
+        for &word in words {
+            let near = |subtract: &[usize]| -> Result<Vec<_>> {
+                let nearest = space.neighbours_without(word, subtract, Neighbours::TOP)?;
+                Ok(nearest.iter().map(|near| nouns.label(near.word)).collect())
+            };
+            let (label, before, after) = (nouns.label(word), near(&[])?, near(&dimensions)?);
+            rows.push([format!("{label} before"), before.join(", ")]);
+            rows.push([format!("{label} after"), after.join(", ")]);
+            results.push(json!({ "word": label, "before": before, "after": after }));
         }
-        let (nouns, dimensions) = (
-            space.nouns(),
-            self.subtract
-                .iter()
-                .map(|dimension| dimension - 1)
-                .collect::<std::collections::BTreeSet<_>>()
-                .into_iter()
-                .collect::<Vec<_>>(),
-        );
-        let near = |word, off: &[usize]| {
-            space
-                .neighbours_without(word, off, 10)
-                .iter()
-                .map(|near| nouns.label(near.word))
-                .collect::<Vec<_>>()
-        };
-        let as_json = |&word: &usize| json!({ "word": nouns.label(word), "before": near(word, &[]), "after": near(word, &dimensions) });
-        let as_rows = |&word: &usize| {
-            [("before", &[][..]), ("after", &dimensions)]
-                .map(|(when, off)| [format!("{} {when}", nouns.label(word)), near(word, off).join(", ")])
-        };
-        console.result(
-            || json!({ "results": words.iter().map(as_json).collect::<Value>() }),
-            || print::table("<<", words.iter().flat_map(as_rows)),
-        )
+        console.result(|| json!({ "results": results }), || print::table("<<", rows))
     }
 }

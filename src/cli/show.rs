@@ -18,20 +18,18 @@ pub struct Args {
     /// A file written by `polyad fit`
     model: PathBuf,
     /// The labels to print for each mode of a component
-    #[arg(long, default_value_t = TOP, value_name = "N")]
+    #[arg(long, default_value_t = Model::TOP_ROWS, value_name = "N")]
     top: usize,
     /// Print only the heaviest components [default: all]
     #[arg(long, value_name = "N")]
     components: Option<usize>,
-    /// Print the components that this word takes part in, by its share in them
+    /// Print the components that this word takes part in, by its fraction in each
     #[arg(long)]
     word: Option<String>,
     /// The mode of --word [default: each that has it]
     #[arg(long, requires = "word")]
     mode: Option<String>,
 }
-
-const TOP: usize = 8;
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
@@ -64,11 +62,13 @@ impl Args {
         let modes = self.mode.iter().map(|mode| model.find_mode(mode)).collect::<polyad::Result<Vec<_>>>()?;
         let mut listed = Vec::new();
         for (mode, row) in model.find_among(&modes, word)? {
-            let shares = model.components_of(mode, row);
-            let least = shares.first().map_or(0.0, |largest| largest.1 / 10.0);
-            let large = shares.iter().take_while(|(_, share)| *share >= least).count().min(5);
-            let shares = shares.into_iter().take(self.components.unwrap_or(large));
-            listed.extend(shares.map(|(component, share)| Listed { component, word: Some((mode, share)) }));
+            let fractions = model.components_of(mode, row);
+            let least = fractions.first().map_or(0.0, |largest| largest.1 / 10.0);
+            let large = fractions.iter().take_while(|(_, fraction)| *fraction >= least).count().min(5);
+            let fractions = fractions.into_iter().take(self.components.unwrap_or(large));
+            listed.extend(
+                fractions.map(|(component, fraction)| Listed { component, word: Some((mode, fraction)) }),
+            );
         }
         Ok(listed)
     }
@@ -76,12 +76,12 @@ impl Args {
 
 struct Listed {
     component: usize,
-    /// The mode of the word that was asked about, and the component's share in it.
+    /// The mode of the word that was asked about, and the fraction of it that the component explains.
     word: Option<(usize, f64)>,
 }
 
 pub fn leading_components(model: &Model) -> String {
-    let view = View::new(model, TOP, 12);
+    let view = View::new(model, Model::TOP_ROWS, 12);
     let rest = model.live_components() - view.listed.len();
     let hint = format!("\n… and {rest} more. Write the model with -o, and `polyad show` prints them all.");
     view.text() + if rest > 0 { &hint } else { "" }
@@ -108,21 +108,21 @@ impl<'a> View<'a> {
     fn text(&self) -> String {
         let (model, total) = (self.model, self.model.weights().iter().copied().map(f64::from).sum::<f64>());
         let component = |&Listed { component: r, word }: &Listed| {
-            let of_word = word.map(|(mode, share)| {
+            let of_word = word.map(|(mode, fraction)| {
                 format!(
                     ": {} of the word as {}",
-                    print::percent(share),
+                    print::percent(fraction),
                     print::printable(model.modes()[mode].name())
                 )
             });
             let weight = f64::from(model.weights()[r]);
-            let share = match model.kind() {
+            let detail = match model.kind() {
                 Kind::Ntf => format!(" ({:.1}%)", 100.0 * weight / total),
                 Kind::Tucker => {
                     let columns = (0..model.order()).map(|mode| (model.column(mode, r) + 1).to_string());
                     format!(" (core cell {})", columns.collect::<Vec<_>>().join(", "))
                 }
-                _ => String::new(),
+                Kind::Parafac | Kind::Svd => String::new(),
             };
             let stability = model
                 .training()
@@ -138,7 +138,7 @@ impl<'a> View<'a> {
                 [format!("  {}", mode.name()), labels.join(", ")]
             });
             format!(
-                "\ncomponent {}, weight {}{share}{stability}{}\n{}",
+                "\ncomponent {}, weight {}{detail}{stability}{}\n{}",
                 r + 1,
                 print::number(weight),
                 of_word.unwrap_or_default(),
@@ -150,8 +150,9 @@ impl<'a> View<'a> {
 
     fn json(&self) -> Value {
         let component = |&Listed { component: r, word }: &Listed| {
-            let of_word =
-                word.map(|(mode, share)| json!({ "mode": self.model.modes()[mode].name(), "share": share }));
+            let of_word = word.map(
+                |(mode, fraction)| json!({ "mode": self.model.modes()[mode].name(), "share": fraction }),
+            );
             let modes = self.model.modes().iter().zip(&self.tops).enumerate().map(|(at, (mode, tops))| {
                 let top: Value = tops[r]
                     .iter()
@@ -184,21 +185,29 @@ pub fn training_facts(model: &Model) -> Vec<(&'static str, String)> {
         format!("rank {}", ranks.iter().map(usize::to_string).collect::<Vec<_>>().join(" × ")),
         format!("{} loss", options.loss.name()),
     ];
-    parts.extend((!options.model.is_orthogonal()).then(|| format!("solver {}", options.solver.name())));
-    parts.extend((options.weight != Weighting::None).then(|| format!("{} weighting", options.weight.name())));
-    parts.extend((options.ensemble > 1).then(|| format!("the mean of {} runs", options.ensemble)));
-    let penalties = [("smoothing", options.smoothing), ("l1", options.l1), ("l2", options.l2)];
-    parts.extend(
-        penalties
-            .into_iter()
-            .filter(|&(_, value)| value > 0.0)
-            .map(|(name, value)| format!("{name} {}", print::number(value))),
-    );
-    parts.extend((options.precision == polyad::Precision::Mixed).then(|| "mixed precision".into()));
-    parts.extend(
-        options.fixed.iter().filter_map(|&mode| Some(format!("{} fixed", model.modes().get(mode)?.name()))),
-    );
-    parts.extend((dead > 0).then(|| print::counted(dead, "dead component", "dead components")));
+    if !options.model.is_orthogonal() {
+        parts.push(format!("solver {}", options.solver.name()));
+    }
+    if options.weight != Weighting::None {
+        parts.push(format!("{} weighting", options.weight.name()));
+    }
+    if options.ensemble > 1 {
+        parts.push(format!("the mean of {} runs", options.ensemble));
+    }
+    for (name, value) in [("smoothing", options.smoothing), ("l1", options.l1), ("l2", options.l2)] {
+        if value > 0.0 {
+            parts.push(format!("{name} {}", print::number(value)));
+        }
+    }
+    if options.precision == polyad::Precision::Mixed {
+        parts.push("mixed precision".into());
+    }
+    for mode in options.fixed.iter().filter_map(|&mode| model.modes().get(mode)) {
+        parts.push(format!("{} fixed", mode.name()));
+    }
+    if dead > 0 {
+        parts.push(print::counted(dead, "dead component", "dead components"));
+    }
 
     let iterations = print::counted(training.history.len(), "iteration", "iterations");
     let stop = match training.stop {
@@ -206,29 +215,20 @@ pub fn training_facts(model: &Model) -> Vec<(&'static str, String)> {
         Stop::IterationLimit if options.solver == Solver::Gibbs => format!("sampled for {iterations}"),
         Stop::IterationLimit => format!("reached the limit of {iterations}"),
     };
-    let trivial = if options.loss == Loss::Kl { "the best model of rank 1" } else { "the zero model" };
+    let trivial = match options.loss {
+        Loss::Kl => "the best model of rank 1",
+        Loss::Frobenius => "the zero model",
+    };
     let loss = format!(
         "{}, a gain of {} over {trivial}",
         print::number(training.loss),
         print::number(training.gain)
     );
     let mut facts = vec![("model", parts.join(", ")), ("stop", stop), ("loss", loss)];
-    if !training.restarts.is_empty() {
-        let run = |run: &polyad::Restart| {
-            format!(
-                "seed {}: loss {}, factor match score {:.3}",
-                run.seed,
-                print::number(run.loss),
-                run.score
-            )
-        };
-        facts.extend(
-            training
-                .restarts
-                .iter()
-                .enumerate()
-                .map(|(at, restart)| (if at == 0 { "restarts" } else { "" }, run(restart))),
-        );
+    for (at, run) in training.restarts.iter().enumerate() {
+        let (seed, loss, score) = (run.seed, print::number(run.loss), run.score);
+        let name = if at == 0 { "restarts" } else { "" };
+        facts.push((name, format!("seed {seed}: loss {loss}, factor match score {score:.3}")));
     }
     facts
 }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use polyad::Choice;
-use polyad::semantics::{Measure, Neighbour, Vectors};
+use polyad::semantics::{ChosenMode, Measure, Neighbour, Neighbours, Vectors};
 use serde_json::{Value, json};
 
 use super::console::{Console, is_standard_output};
@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, help_heading = None)]
     all: bool,
     /// The neighbours of each word
-    #[arg(long, default_value_t = 10, value_name = "N", help_heading = None)]
+    #[arg(long, default_value_t = Neighbours::TOP, value_name = "N", help_heading = None)]
     top: usize,
     /// How vectors are compared
     #[arg(long, default_value = Measure::default().name(), ignore_case = true, help_heading = None, value_parser = choice::<Measure>())]
@@ -40,13 +40,15 @@ pub struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         check_table_output(&self.output, std::slice::from_ref(&self.words.source))?;
-        let known =
-            |mode: &polyad::Mode| self.word.iter().take_while(|word| mode.find(word).is_some()).count();
-        let vectors = self.words.vectors(known, console)?;
+        let vectors = self.words.vectors(|modes| ChosenMode::having(modes, &self.word), console)?;
         let words = self.word.iter().map(|word| vectors.find(word)).collect::<polyad::Result<Vec<_>>>()?;
         let near = match words[..] {
             [] => return self.write_all(&vectors, console),
-            [word] => vectors.neighbours(word, self.top, self.measure)?,
+            [word] => {
+                let neighbours = vectors.neighbours(word, self.top, self.measure)?;
+                console.notes(&neighbours.notes);
+                neighbours.nearest
+            }
             [word, ref others @ ..] => {
                 let near = |&other: &usize| {
                     Ok(Neighbour { word: other, score: vectors.similarity(word, other, self.measure)? })
@@ -54,9 +56,7 @@ impl Args {
                 others.iter().map(near).collect::<Result<_>>()?
             }
         };
-        if near.is_empty() && self.measure == Measure::Kl {
-            console.say("note: no other word has all of this one's features, so each is infinitely far; skew avoids that");
-        }
+
         console.result(
             || json!({ "word": self.word[0], "mode": vectors.mode().name(), "measure": self.measure, "results": as_json(&vectors, &near) }),
             || {

@@ -21,6 +21,7 @@ pub fn spell(term: &Term) -> String {
         Term::Set(setting, value) => format!("{} {}", flag(*setting), word(value)),
         Term::Operation(operation) => format!("`polyad {}`", command(*operation)),
         Term::Position(position) => word(&Value::Position(*position)),
+        Term::OpenSlot => polyad::OPEN_SLOT.into(),
     }
 }
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::eval::WordClass;
-use polyad::semantics::Vectors;
+
+use polyad::semantics::{ChosenMode, Vectors};
 use polyad::{Cuts, Mode, Model};
 
 use super::Usage;
@@ -31,36 +31,32 @@ impl WordSource {
     pub fn model(&self) -> Result<Option<Model>> {
         if !Model::is_model_file(&self.source) {
             return Ok(None);
-        } else if self.treatment.weight.is_some() || self.treatment.cuts.cuts() != Cuts::default() {
+        }
+        if self.treatment.weight.is_some() || self.treatment.cuts.cuts() != Cuts::default() {
             return Err(Usage("cuts and weights apply to a tensor, but this is a fitted model".into()).into());
         }
         Ok(Some(Model::load(&self.source)?))
     }
 
-    /// Without --mode, the first of the modes that `suits` rates highest.
-    pub fn vectors(&self, suits: impl Fn(&Mode) -> usize, console: &Console) -> Result<Vectors> {
-        let best =
-            |modes: &[Mode]| (0..modes.len()).rev().max_by_key(|&mode| suits(&modes[mode])).unwrap_or(0);
-        let vectors = if let Some(model) = self.model()? {
-            let mode =
-                self.mode.as_deref().map_or_else(|| Ok(best(model.modes())), |mode| model.find_mode(mode))?;
-            Vectors::of_model(&model, mode)?
-        } else {
-            let tensor = self.options.read(&[&self.source], console)?.cut(&self.treatment.cuts.cuts())?;
-            let mode = self
-                .mode
-                .as_deref()
-                .map_or_else(|| Ok(best(tensor.modes())), |mode| tensor.find_mode(mode))?;
-            Vectors::of_tensor(&tensor, mode, self.treatment.weight.unwrap_or_default())?
+    /// Without --mode, `choose` says which mode holds the words.
+    pub fn vectors(&self, choose: impl Fn(&[Mode]) -> ChosenMode, console: &Console) -> Result<Vectors> {
+        let chosen = |modes: &[Mode]| {
+            let chosen = choose(modes);
+            console.notes(&chosen.notes);
+            chosen.mode
         };
-        if self.mode.is_none() {
-            console.say(&format!("the words are those of the mode {}", vectors.mode().name()));
+        if let Some(model) = self.model()? {
+            let mode = match &self.mode {
+                Some(name) => model.find_mode(name)?,
+                None => chosen(model.modes()),
+            };
+            return Ok(Vectors::of_model(&model, mode)?);
         }
-        Ok(vectors)
+        let tensor = self.options.read(&[&self.source], console)?.cut(&self.treatment.cuts.cuts())?;
+        let mode = match &self.mode {
+            Some(name) => tensor.find_mode(name)?,
+            None => chosen(tensor.modes()),
+        };
+        Ok(Vectors::of_tensor(&tensor, mode, self.treatment.weight.unwrap_or_default())?)
     }
-}
-
-/// Any mode suits, unless it holds verbs and nouns are wanted, or the other way round.
-pub fn of_class(class: WordClass) -> impl Fn(&Mode) -> usize {
-    move |mode| usize::from(mode.name().eq_ignore_ascii_case("verb") == (class == WordClass::Verb))
 }

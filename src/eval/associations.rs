@@ -12,10 +12,11 @@ use serde::Serialize;
 
 use crate::io::source::{Source, Text, for_each_line};
 use crate::semantics::{Measure, Vectors};
-use crate::{Error, ReadOptions, Result, Tensor};
+use crate::{Error, Hint, ReadOptions, Result, Setting, Tensor, message};
 
 /// How strongly two words are associated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Strength {
     /// More than half of the people gave the response.
     First,
@@ -28,6 +29,7 @@ pub enum Strength {
 /// How pairs that are sorted by their scores are cut into the three classes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum ThresholdRule {
     /// A third each.
     Equal,
@@ -53,10 +55,13 @@ pub struct Discrimination {
 
 impl ThresholdRule {
     /// Classifies pairs by their scores. Of equal ones, the earlier count as higher.
-    pub fn judge(self, pairs: &[(Strength, f64)]) -> Discrimination {
+    pub fn evaluate(self, pairs: &[(Strength, f64)]) -> Discrimination {
         let (mut pairs, len) = (pairs.to_vec(), pairs.len());
         pairs.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let (first, rest) = pairs.split_at(len / if self == Self::Equal { 3 } else { 4 });
+        let (first, rest) = pairs.split_at(match self {
+            Self::Equal => len / 3,
+            Self::Growing => len / 4,
+        });
         let (hapax, random) = rest.split_at(len / 3);
         let count = |pairs: &[(Strength, f64)], class| pairs.iter().filter(|pair| pair.0 == class).count();
         let classes = [(first, Strength::First), (hapax, Strength::Hapax), (random, Strength::Random)];
@@ -74,7 +79,7 @@ impl ThresholdRule {
     }
 }
 
-/// The outcome of [`Norms::judge`].
+/// The outcome of [`Norms::evaluate`].
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct AssociationReport {
@@ -84,8 +89,24 @@ pub struct AssociationReport {
     pub baseline: [Discrimination; 2],
     /// The pairs, a third of each class.
     pub pairs: usize,
-    /// The share of the first associates whose words are frequent enough.
+    /// The fraction of the first associates whose words are frequent enough.
     pub coverage: f64,
+}
+
+/// Which pairs [`Norms::evaluate`] takes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct AssociationOptions {
+    /// How often both words of a pair must have occurred.
+    pub min_word_count: f64,
+    /// The seed that chooses the hapax and the random pairs.
+    pub seed: u64,
+}
+
+impl Default for AssociationOptions {
+    fn default() -> Self {
+        Self { min_word_count: 50.0, seed: 0 }
+    }
 }
 
 /// How many people gave each response to each stimulus.
@@ -115,7 +136,7 @@ impl Norms {
                 (_, [first, ..]) if first.starts_with('%') => {}
                 (_, [first, ..]) if first.starts_with('*') => section = first.to_lowercase(),
                 ("*vertices", &[id, label, ..]) => {
-                    _ = words.insert(id.to_owned(), line.split('"').nth(1).unwrap_or(label).to_lowercase())
+                    words.insert(id.to_owned(), line.split('"').nth(1).unwrap_or(label).to_lowercase());
                 }
                 ("*arcs", &[from, to, ref rest @ ..]) => {
                     let count = rest
@@ -154,21 +175,22 @@ impl Norms {
         Tensor::from_labels(&["stimulus", "response"], rows).map(Self)
     }
 
-    /// Takes every first associate whose words occur at least `least` times, and as many pairs of
+    /// Takes every first associate whose words are frequent enough, and as many pairs of
     /// each other class at random.
-    pub fn judge(&self, vectors: &Vectors, least: f64, seed: u64) -> Result<AssociationReport> {
-        let (norms, mut random) = (&self.0, Pcg64Mcg::seed_from_u64(seed));
+    pub fn evaluate(&self, vectors: &Vectors, options: &AssociationOptions) -> Result<AssociationReport> {
+        let (norms, mut random) = (&self.0, Pcg64Mcg::seed_from_u64(options.seed));
         let words = [0, 1].map(|mode| {
             let find = |row| {
                 vectors
                     .find_in_any_case(&norms.modes()[mode].label(row))
-                    .filter(|&word| vectors.frequency(word) >= least)
+                    .filter(|&word| vectors.frequency(word) >= options.min_word_count)
             };
             (0..norms.shape()[mode]).map(find).collect::<Vec<_>>()
         });
         let pair = |entry: usize| {
-            Some([words[0][norms.indices(0)[entry] as usize]?, words[1][norms.indices(1)[entry] as usize]?])
-                .filter(|pair| pair[0] != pair[1])
+            let stimulus = words[0][norms.indices(0)[entry] as usize]?;
+            let response = words[1][norms.indices(1)[entry] as usize]?;
+            (stimulus != response).then_some([stimulus, response])
         };
         let is_first = |&entry: &usize| {
             norms.values()[entry]
@@ -189,7 +211,8 @@ impl Norms {
         let each = first.len().min(hapax.len()).min(unrelated.len());
         if each < 2 {
             return Err(Error::data("too few pairs of one class have vectors for both words")
-                .with_hint("lower --min-word-count, or check --mode"));
+                .with_hint(Hint::Lower(Setting::MinWordCount))
+                .with_hint(message!["check ", Setting::Mode]));
         }
         let mut pairs: Vec<(Strength, [usize; 2])> = Vec::new();
         for (class, all) in
@@ -199,16 +222,16 @@ impl Norms {
         }
         // Equal scores must not be told apart by their order.
         pairs.shuffle(&mut random);
-        let judge = |score: &(dyn Fn(usize, usize) -> Result<f64> + Sync)| -> Result<[Discrimination; 2]> {
+        let evaluate = |score: &(dyn Fn(usize, usize) -> Result<f64> + Sync)| -> Result<[Discrimination; 2]> {
             let scored = pairs
                 .par_iter()
                 .map(|&(class, [a, b])| Ok((class, score(a, b)?)))
                 .collect::<Result<Vec<_>>>()?;
-            Ok([ThresholdRule::Equal, ThresholdRule::Growing].map(|rule| rule.judge(&scored)))
+            Ok([ThresholdRule::Equal, ThresholdRule::Growing].map(|rule| rule.evaluate(&scored)))
         };
         Ok(AssociationReport {
-            results: judge(&|a, b| vectors.similarity(a, b, Measure::Cosine).map(f64::from))?,
-            baseline: judge(&|a, b| Ok(vectors.frequency(a) * vectors.frequency(b)))?,
+            results: evaluate(&|a, b| vectors.similarity(a, b, Measure::Cosine).map(f64::from))?,
+            baseline: evaluate(&|a, b| Ok(vectors.frequency(a) * vectors.frequency(b)))?,
             pairs: pairs.len(),
             coverage: first.len() as f64 / entries().filter(is_first).count() as f64,
         })

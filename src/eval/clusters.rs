@@ -7,8 +7,9 @@ use rand_pcg::Pcg64Mcg;
 use serde::Serialize;
 
 use super::statistics::Spread;
-use crate::semantics::{Clusterer, Clustering, Vectors};
-use crate::{Error, Result};
+use super::wordnet::WordClass;
+use crate::semantics::{ChosenMode, Clusterer, Clustering, Vectors};
+use crate::{Error, Mode, Result, Setting, message};
 
 const SHUFFLES: usize = 200;
 
@@ -18,7 +19,7 @@ const SHUFFLES: usize = 200;
 pub struct Quality {
     /// The mean entropy of a cluster's classes, from 0 for perfect to 1.
     pub entropy: f64,
-    /// The share of the words that are of their cluster's largest class.
+    /// The fraction of the words that are of their cluster's largest class.
     pub purity: f64,
 }
 
@@ -53,11 +54,21 @@ pub struct ClusterReport {
     pub baseline: Quality,
     /// The listed words that have a vector.
     pub words: usize,
-    /// Their share of the list.
+    /// Their fraction of the list.
     pub coverage: f64,
     /// The clusters themselves.
     #[serde(flatten)]
     pub clustering: Clustering,
+}
+
+/// The mode that has most of the words that [`Clustering::read`] gave. Of several or none, one that
+/// does not hold verbs.
+pub fn mode_of_classes(modes: &[Mode], lists: &[(String, Clustering)]) -> ChosenMode {
+    let listed = || lists.iter().flat_map(|(_, list)| list.clusters.iter().flatten());
+    ChosenMode::best(modes, |mode| {
+        let known = listed().filter(|(word, _)| modes[mode].find(word).is_some()).count();
+        2 * usize::from(2 * known > listed().count()) + usize::from(WordClass::Noun.suits(&modes[mode]))
+    })
 }
 
 /// Clusters the listed words alone, into as many clusters as they have classes.
@@ -77,13 +88,13 @@ pub fn clusters(vectors: &Vectors, classes: &Clustering, clusterer: &Clusterer) 
             "{} of the listed words have vectors, in fewer than 2 classes",
             class_of.len()
         ))
-        .with_hint("check --mode"));
+        .with_hint(message!["check ", Setting::Mode]));
     } else if count == class_of.len() {
-        return Err(Error::data("no two of the words that have vectors share a class")
+        return Err(Error::data("no two of the words that have vectors have the same class")
             .with_hint("the list needs a column of words, and one of their classes"));
     }
-    let clustering =
-        clusterer.run(&vectors.most_frequent(usize::MAX, |word| class_of.contains_key(&word))?, count)?;
+    let clustering = clusterer
+        .run(&vectors.most_frequent(usize::MAX, |word| class_of.contains_key(&word))?, Some(count))?;
     let members = clustering
         .clusters
         .iter()
@@ -93,8 +104,11 @@ pub fn clusters(vectors: &Vectors, classes: &Clustering, clusterer: &Clusterer) 
         .map(|(cluster, word)| Ok((cluster, class_of[&vectors.find(word)?])))
         .collect::<Result<_>>()?;
     let (quality, mut random) = (Quality::of(&found, &right), Pcg64Mcg::seed_from_u64(clusterer.seed));
-    let shuffled: Vec<Quality> =
-        (0..SHUFFLES).map(|_| (found.shuffle(&mut random), Quality::of(&found, &right)).1).collect();
+    let mut shuffled = Vec::new();
+    for _ in 0..SHUFFLES {
+        found.shuffle(&mut random);
+        shuffled.push(Quality::of(&found, &right));
+    }
     let mean = |part: fn(&Quality) -> f64| Spread::of(shuffled.iter().map(part)).mean;
     Ok(ClusterReport {
         classes: count,

@@ -1,4 +1,4 @@
-//! The folds of pseudo-disambiguation: what a method may train on, and the trials that judge it.
+//! The folds of pseudo-disambiguation: what a method may train on, and the trials that test it.
 
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
@@ -6,13 +6,14 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use crate::tensor::Tensor;
-use crate::{Error, Result};
+use crate::{Error, Partition, Result, Setting, message};
 
 /// A triple that finds no rivals in this many draws is left out.
 const MOST_DRAWS: usize = 200;
 
 /// How the rival subject and object of a trial are drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Rivals {
     /// Each label alike. Word frequency alone wins most such trials.
     Uniform,
@@ -42,22 +43,25 @@ pub struct Fold {
 
 impl<'a> Folds<'a> {
     /// The first mode is taken as the verb, and the other two get rivals.
-    pub fn new(tensor: &'a Tensor, count: usize, seed: u64) -> Result<Self> {
+    pub fn new(tensor: &'a Tensor, folds: usize, seed: u64) -> Result<Self> {
         if tensor.order() != 3 {
             return Err(Error::data(format!(
                 "pseudo-disambiguation needs triples, but the tensor has {} modes",
                 tensor.order()
             ))
-            .with_hint("name three columns with --modes, the verb first"));
-        } else if !(2..=tensor.nonzeros()).contains(&count) {
-            return Err(Error::options("--folds must be 2 or more, and no more than there are triples"));
-        } else if let Some((value, place)) = crate::tensor::Partition::from(tensor).negative_value() {
+            .with_hint(message!["name three columns with ", Setting::Modes, ", the verb first"]));
+        }
+        if !(2..=tensor.nonzeros()).contains(&folds) {
+            let allowed = format!("2 or more, and no more than the {} triples", tensor.nonzeros());
+            return Err(Error::out_of_range(Setting::Folds, folds, allowed));
+        }
+        if let Some((value, place)) = Partition::from(tensor).negative_value() {
             return Err(Error::data(format!("the value is {value}, but pseudo-disambiguation needs counts"))
                 .at(place));
         }
-        let mut part_of: Vec<u32> = (0..count as u32).cycle().take(tensor.nonzeros()).collect();
+        let mut part_of: Vec<u32> = (0..folds as u32).cycle().take(tensor.nonzeros()).collect();
         part_of.shuffle(&mut Pcg64Mcg::seed_from_u64(seed));
-        Ok(Self { tensor, part_of, count, seed })
+        Ok(Self { tensor, part_of, count: folds, seed })
     }
 
     /// Each part held out in turn.
@@ -82,9 +86,15 @@ impl<'a> Folds<'a> {
     fn trials(&self, held: &[usize], rivals: Rivals) -> Vec<[[usize; 3]; 4]> {
         let tensor = self.tensor;
         let cumulative = [1, 2].map(|mode| {
-            let odds = |&total: &f64| if rivals == Rivals::Uniform { f64::from(total > 0.0) } else { total };
-            let odds = tensor.summary().marginals[mode].totals.iter().map(odds);
-            odds.scan(0.0, |sum, odds| Some(std::mem::replace(sum, *sum + odds) + odds)).collect::<Vec<f64>>()
+            let (mut sums, mut sum) = (Vec::new(), 0.0);
+            for &total in &tensor.summary().marginals[mode].totals {
+                sum += match rivals {
+                    Rivals::Uniform => f64::from(total > 0.0),
+                    Rivals::ByFrequency => total,
+                };
+                sums.push(sum);
+            }
+            sums
         });
         let trial = |&entry: &usize| {
             let stream =

@@ -5,14 +5,29 @@ use std::path::Path;
 use hashbrown::HashSet;
 use serde::Serialize;
 
-use crate::Choice;
 use crate::io::source::for_each_line;
 use crate::semantics::{Expression, ExpressionScore, Thresholds};
-use crate::{Error, Result, Tensor};
+use crate::{Choice, Error, Result, Tensor};
 
 /// English and Dutch words that a dictionary's form has, and a verb with its noun has not.
-pub const FILLERS: &str =
-    "a,an,the,one's,someone's,somebody's,someone,somebody,something,oneself,de,het,een,zijn,iemand,iets";
+pub const FILLERS: &[&str] = &[
+    "a",
+    "an",
+    "the",
+    "one's",
+    "someone's",
+    "somebody's",
+    "someone",
+    "somebody",
+    "something",
+    "oneself",
+    "de",
+    "het",
+    "een",
+    "zijn",
+    "iemand",
+    "iets",
+];
 
 /// The settings of the thesis's table 8.3.
 const SETTINGS: [[f64; 4]; 6] = [
@@ -29,7 +44,7 @@ const LEAST_FIXEDNESS: f64 = 3.0;
 #[derive(Clone, Debug, Default)]
 pub struct Idioms(Vec<Vec<String>>);
 
-/// How well one choice of expressions matches the list. Shares are in percent.
+/// How well one choice of expressions matches the list. Fractions are in percent.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Retrieval {
@@ -37,15 +52,15 @@ pub struct Retrieval {
     pub method: String,
     /// How many it chose.
     pub found: usize,
-    /// The share of those that are idioms.
+    /// The fraction of those that are idioms.
     pub precision: f64,
-    /// The share of the idioms that it chose.
+    /// The fraction of the idioms that it chose.
     pub recall: f64,
     /// The harmonic mean of the two.
     pub f: f64,
 }
 
-/// The outcome of [`Idioms::judge`].
+/// The outcome of [`Idioms::evaluate`].
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct IdiomReport {
@@ -53,7 +68,7 @@ pub struct IdiomReport {
     pub results: Vec<Retrieval>,
     /// The idioms whose verb and noun are labels of the matrix. Only these count.
     pub idioms: usize,
-    /// Their share of the list.
+    /// Their fraction of the list.
     pub coverage: f64,
 }
 
@@ -70,10 +85,10 @@ impl Idioms {
             (Vec::new(), fillers.iter().flat_map(|filler| words(filler.as_ref())).collect::<HashSet<_>>());
         for_each_line(path.as_ref(), encoding, |line| {
             let line = serde_json::from_str(line).unwrap_or_else(|_| line.to_owned());
-            idioms.extend(
-                Some(words(&line).filter(|word| !fillers.contains(word)).collect::<Vec<_>>())
-                    .filter(|words| !words.is_empty()),
-            );
+            let idiom: Vec<String> = words(&line).filter(|word| !fillers.contains(word)).collect();
+            if !idiom.is_empty() {
+                idioms.push(idiom);
+            }
             Ok(())
         })?;
         Ok(Self(idioms))
@@ -92,13 +107,14 @@ impl Idioms {
                 .into_iter()
                 .flatten()
                 .find(|noun| nouns.contains(*noun))?;
-            Some((verb.join(" "), noun.to_owned())).filter(|(verb, _)| verbs.contains(verb))
+            let verb = verb.join(" ");
+            verbs.contains(&verb).then(|| (verb, noun.to_owned()))
         };
         self.0.iter().filter_map(pair).collect()
     }
 
-    /// Judges the candidates that came from a matrix.
-    pub fn judge(&self, pairs: &Tensor, candidates: &[Expression]) -> Result<IdiomReport> {
+    /// Evaluates the candidates that came from a matrix.
+    pub fn evaluate(&self, pairs: &Tensor, candidates: &[Expression]) -> Result<IdiomReport> {
         let idioms = self.among(pairs);
         if idioms.is_empty() {
             return Err(Error::data(format!(

@@ -1,4 +1,4 @@
-//! Judges each word's nearest neighbours: are they the same kind of thing (thesis 5.3), and are they
+//! Evaluates each word's nearest neighbours: are they the same kind of thing (thesis 5.3), and are they
 //! about the same topic (chapter 7)?
 
 use std::path::Path;
@@ -8,33 +8,52 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 use serde::Serialize;
+use strum::IntoStaticStr;
 
 use super::statistics::Spread;
 use super::wordnet::{WordClass, WordNet, key};
 use crate::io::source::for_each_line;
 use crate::semantics::{Measure, Vectors};
-use crate::{Choice, Error, Result};
+use crate::{Error, Result, Setting, message};
 
 const RANDOM_RUNS: u64 = 5;
 
-/// Which words are judged, and by which neighbours.
-#[derive(Clone, Debug, clap::Args)]
+/// Which words are evaluated, and by which neighbours.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Neighbourhood {
-    /// Take this many of the most frequent words
-    #[arg(long, default_value_t = Self::default().words, value_name = "N")]
+    /// How many of the most frequent words take part.
     pub words: usize,
-    /// How neighbours are found
-    #[arg(long, default_value = Measure::default().name(), ignore_case = true, value_parser = crate::cli::choice::<Measure>())]
+    /// How their neighbours are found.
     pub measure: Measure,
-    /// Chooses the baseline's random neighbours
-    #[arg(long, default_value_t, value_name = "N")]
+    /// The seed of the baseline's random neighbours.
     pub seed: u64,
 }
 
 impl Default for Neighbourhood {
     fn default() -> Self {
-        Self { words: 10_000, measure: Measure::Cosine, seed: 0 }
+        Self { words: 10_000, measure: Measure::default(), seed: 0 }
+    }
+}
+
+/// What neighbours are scored by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum NeighbourMeasure {
+    /// Their [Wu-Palmer similarity](WordNet::wu_palmer) to the word.
+    WuPalmer,
+    /// Their [Lin similarity](WordNet::lin) to the word.
+    Lin,
+    /// Their [coherence](Domains::coherence) with the word.
+    Domains,
+}
+
+impl NeighbourMeasure {
+    /// Its name, in kebab case.
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }
 
@@ -42,8 +61,8 @@ impl Default for Neighbourhood {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct NeighbourScore {
-    /// `wu-palmer`, `lin` or `domains`.
-    pub measure: &'static str,
+    /// What they were scored by.
+    pub measure: NeighbourMeasure,
     /// The neighbours of each word.
     pub k: usize,
     /// Of the nearest ones.
@@ -58,19 +77,23 @@ pub struct NeighbourScore {
 pub struct NeighbourReport {
     /// By measure, then by k.
     pub results: Vec<NeighbourScore>,
-    /// The words that were judged.
+    /// The words that were evaluated.
     pub words: usize,
-    /// Their share of the frequent words. The resource lacks the others.
+    /// Their fraction of the frequent words. The resource lacks the others.
     pub coverage: f64,
 }
 
-/// Each word's nearest others, and then random ones for each run of the baseline.
-struct Lists(Vec<Vec<Vec<usize>>>);
+/// Each word's neighbours.
+struct Lists {
+    nearest: Vec<Vec<usize>>,
+    /// For each run of the baseline.
+    random: Vec<Vec<Vec<usize>>>,
+}
 
 impl Lists {
-    fn judge(
+    fn evaluate(
         &self,
-        measure: &'static str,
+        measure: NeighbourMeasure,
         k: usize,
         score: impl Fn(usize, &[usize]) -> Option<f64> + Sync,
     ) -> NeighbourScore {
@@ -85,13 +108,18 @@ impl Lists {
         NeighbourScore {
             measure,
             k,
-            score: mean(&self.0[0]),
-            baseline: Spread::of(self.0[1..].iter().map(mean)),
+            score: mean(&self.nearest),
+            baseline: Spread::of(self.random.iter().map(mean)),
         }
     }
 }
 
 impl Neighbourhood {
+    /// The default numbers of neighbours for [`Neighbourhood::wordnet`].
+    pub const WORDNET_TOP: [usize; 3] = [1, 3, 5];
+    /// The default number of neighbours for [`Neighbourhood::domains`].
+    pub const DOMAINS_TOP: usize = 10;
+
     /// The frequent words that pass a test, and how many were tested. Of spellings that differ only
     /// in case, which would be each other's synonyms, the most frequent stands for all.
     fn test_set(&self, vectors: &Vectors, is_wanted: impl Fn(&str) -> bool) -> Result<(Vectors, usize)> {
@@ -105,7 +133,10 @@ impl Neighbourhood {
             .collect();
         let words = vectors
             .most_frequent(usize::MAX, |word| frequent.contains(&word) && is_wanted(&vectors.label(word)));
-        Ok((words.ok().filter(|words| words.len() > 1).ok_or_else(too_few)?, frequent.len()))
+        match words {
+            Ok(words) if words.len() > 1 => Ok((words, frequent.len())),
+            _ => Err(too_few()),
+        }
     }
 
     fn lists(&self, words: &Vectors, k: usize) -> Result<Lists> {
@@ -122,59 +153,70 @@ impl Neighbourhood {
                 })
                 .collect()
         };
-        Ok(Lists([nearest.collect()].into_iter().chain((0..RANDOM_RUNS).map(random)).collect()))
+        Ok(Lists { nearest: nearest.collect(), random: (0..RANDOM_RUNS).map(random).collect() })
     }
 
-    /// The mean Wu-Palmer and Lin similarity of each word to its k nearest, among the frequent words
-    /// that WordNet has. A missing neighbour scores 0.
-    pub fn wordnet(&self, vectors: &Vectors, wordnet: &WordNet, ks: &[usize]) -> Result<NeighbourReport> {
-        if ks.contains(&0) {
-            return Err(Error::options("--top must be 1 or more"));
+    /// The mean Wu-Palmer and Lin similarity of each word to its k nearest, for each k in `top`, among the
+    /// frequent words that WordNet has. A missing neighbour scores 0.
+    pub fn wordnet(&self, vectors: &Vectors, wordnet: &WordNet, top: &[usize]) -> Result<NeighbourReport> {
+        if top.contains(&0) {
+            return Err(Error::out_of_range(Setting::Top, 0, "1 or more"));
         }
         let (words, frequent) = self.test_set(vectors, |word| !wordnet.senses(word).is_empty())?;
         let information = wordnet
             .information((0..vectors.len()).map(|word| (vectors.label(word), vectors.frequency(word))));
-        let (lists, mut results) = (self.lists(&words, ks.iter().copied().max().unwrap_or(1))?, Vec::new());
+        let (lists, mut results) = (self.lists(&words, top.iter().copied().max().unwrap_or(1))?, Vec::new());
         type Similarity<'a> = &'a (dyn Fn(&str, &str) -> Option<f64> + Sync);
         let measures: [(_, Similarity); 2] = [
-            ("wu-palmer", &|a, b| wordnet.wu_palmer(a, b)),
-            ("lin", &|a, b| wordnet.lin(a, b, &information)),
+            (NeighbourMeasure::WuPalmer, &|a, b| wordnet.wu_palmer(a, b)),
+            (NeighbourMeasure::Lin, &|a, b| wordnet.lin(a, b, &information)),
         ];
-        for ((name, similarity), &k) in
-            measures.into_iter().flat_map(|measure| ks.iter().map(move |k| (measure, k)))
-        {
+        for (name, similarity) in measures {
             let sum = |word, near: &[usize]| {
                 near.iter()
                     .filter_map(|&other| similarity(&words.label(word), &words.label(other)))
                     .sum::<f64>()
             };
-            results.push(
-                lists.judge(name, k, |word, near| Some(sum(word, near) / k.min(words.len() - 1) as f64)),
-            );
+            for &k in top {
+                results.push(
+                    lists.evaluate(name, k, |word, near| {
+                        Some(sum(word, near) / k.min(words.len() - 1) as f64)
+                    }),
+                );
+            }
         }
         Ok(NeighbourReport { results, words: words.len(), coverage: words.len() as f64 / frequent as f64 })
     }
 
-    /// The mean [coherence](Domains::coherence) of each frequent word with its k nearest.
-    pub fn domains(&self, vectors: &Vectors, domains: &Domains, k: usize) -> Result<NeighbourReport> {
+    /// The mean [coherence](Domains::coherence) of each frequent word with its `top` nearest.
+    pub fn domains(&self, vectors: &Vectors, domains: &Domains, top: usize) -> Result<NeighbourReport> {
+        if top == 0 {
+            return Err(Error::out_of_range(Setting::Top, 0, "1 or more"));
+        }
         let (words, frequent) = self.test_set(vectors, |_| true)?;
         let coherence = |word, near: &[usize]| {
             domains.coherence(&words.label(word), near.iter().map(|&other| words.label(other)))
         };
-        let lists = self.lists(&words, k)?;
-        let judged = lists.0[0].iter().enumerate().filter_map(|(word, near)| coherence(word, near)).count();
+        let lists = self.lists(&words, top)?;
+        let evaluated =
+            lists.nearest.iter().enumerate().filter_map(|(word, near)| coherence(word, near)).count();
         let report = NeighbourReport {
-            results: vec![lists.judge("domains", k, coherence)],
-            words: judged,
-            coverage: judged as f64 / frequent as f64,
+            results: vec![lists.evaluate(NeighbourMeasure::Domains, top, coherence)],
+            words: evaluated,
+            coverage: evaluated as f64 / frequent as f64,
         };
-        if judged > 0 { Ok(report) } else { Err(too_few()) }
+        if evaluated > 0 { Ok(report) } else { Err(too_few()) }
     }
 }
 
 fn too_few() -> Error {
-    Error::data("too few of the words are in the resource to judge any")
-        .with_hint("check --mode and --pos, and the language")
+    Error::data("too few of the words are in the resource to evaluate any").with_hint(message![
+        "check ",
+        Setting::Mode,
+        " and ",
+        Setting::Pos,
+        ", and the language"
+    ])
 }
 
 /// The topics that each word can belong to.
@@ -183,8 +225,12 @@ pub struct Domains(HashMap<String, Vec<String>>);
 
 impl Domains {
     /// Reads lines of `offset lemma#pos#sense domain…`, or plainly of `word domain…`.
-    pub fn read(path: impl AsRef<Path>, class: WordClass, encoding: Option<&str>) -> Result<Self> {
-        let (mut domains, wanted) = (Self::default(), if class == WordClass::Noun { "n" } else { "v" });
+    pub fn read(path: impl AsRef<Path>, pos: WordClass, encoding: Option<&str>) -> Result<Self> {
+        let mut domains = Self::default();
+        let wanted = match pos {
+            WordClass::Noun => "n",
+            WordClass::Verb => "v",
+        };
         for_each_line(path.as_ref(), encoding, |line| {
             // Between other separators, a word or a domain may hold a space.
             let marks = ['\t', ',', ';', '|'];
@@ -196,9 +242,10 @@ impl Domains {
                 .filter(|field| !field.is_empty())
                 .collect();
             let at = fields.iter().position(|field| field.matches('#').count() == 2).unwrap_or(0);
-            let mut sense = fields.get(at).into_iter().flat_map(|sense| sense.split('#'));
-            if let Some(word) =
-                sense.next().filter(|_| sense.next().is_none_or(|class| class.eq_ignore_ascii_case(wanted)))
+            let Some(sense) = fields.get(at) else { return Ok(()) };
+            let mut parts = sense.split('#');
+            if let Some(word) = parts.next()
+                && parts.next().is_none_or(|pos| pos.eq_ignore_ascii_case(wanted))
             {
                 let own = domains.0.entry(key(word)).or_default();
                 own.extend(
@@ -211,7 +258,7 @@ impl Domains {
         Ok(domains)
     }
 
-    /// The largest share of the neighbours that have one of the word's domains (thesis 7.1). Those
+    /// The largest fraction of the neighbours that have one of the word's domains (thesis 7.1). Those
     /// without any do not count. `None` if the word or all its neighbours have none.
     pub fn coherence<S: AsRef<str>>(
         &self,

@@ -16,65 +16,56 @@ use crate::{Choice, Device, Error, Fit, Loss, Model, Result, ScoreBy, Solver, Te
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Method {
-    /// Baseline: how frequent the subject and the object are
+    /// Baseline: how frequent the subject and the object are.
     Frequency,
-    /// Baseline: discounted verb-subject and verb-object counts
+    /// Baseline: discounted verb-subject and verb-object counts.
     Pairs,
-    /// The thesis's SVD of verbs × subjects and objects, weighted by PMI
+    /// The thesis's SVD of verbs × subjects and objects, weighted by PMI.
     Svd,
-    /// The thesis's NMF of that matrix, under KL
+    /// The thesis's NMF of that matrix, under KL.
     Nmf,
-    /// The thesis's PARAFAC of the tensor, weighted by PMI
+    /// The thesis's PARAFAC of the tensor, weighted by PMI.
     Parafac,
-    /// The thesis's NTF of that tensor, under the Frobenius loss
+    /// The thesis's NTF of that tensor, under the Frobenius loss.
     Ntf,
-    /// Smoothed KL on the counts, as `polyad fit` does by default
+    /// Smoothed KL on the counts, which is what a fit does by default.
     Kl,
-    /// An ensemble of KL models from the Gibbs sampler
+    /// An ensemble of KL models from the Gibbs sampler.
     Gibbs,
 }
 
 impl Choice for Method {}
 
 /// What [`Pseudo::run`] compares.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Pseudo {
-    /// The ranks to fit
-    #[arg(long = "rank", short, value_delimiter = ',', value_name = "N", default_values_t = Self::default().ranks)]
+    /// The ranks to fit.
     pub ranks: Vec<usize>,
-    /// The parts, each of which is held out in turn
-    #[arg(long, default_value_t = Self::default().folds, value_name = "N")]
+    /// The number of parts, each of which is held out in turn.
     pub folds: usize,
-    /// Only these rows of the table [default: all]
-    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = crate::cli::choice::<Method>())]
+    /// The rows of the table. By default it has them all.
     pub methods: Vec<Method>,
-    /// The models in the ensemble
-    #[arg(long, default_value_t = Self::default().ensemble, value_name = "N")]
+    /// The number of models in the ensemble.
     pub ensemble: usize,
-    /// The ranks of the ensemble's models [default: the middle one of --rank]
-    #[arg(long = "ensemble-rank", value_delimiter = ',', value_name = "N")]
-    pub ensemble_ranks: Vec<usize>,
-    /// The smoothing of kl and gibbs [default: as for `polyad fit`]
-    #[arg(long, value_name = "COUNT")]
+    /// The ranks of the ensemble's models. `None` takes the middle one of `ranks`.
+    pub ensemble_ranks: Option<Vec<usize>>,
+    /// The smoothing of [`Method::Kl`] and [`Method::Gibbs`]. `None` leaves it to [`Fit`].
     pub smoothing: Option<f64>,
-    /// The most iterations of each fit
-    #[arg(long, default_value_t = Self::default().iterations, value_name = "N")]
+    /// The most iterations of each fit.
     pub iterations: usize,
-    /// Chooses the folds, the rivals and the starts
-    #[arg(long, default_value_t, value_name = "N")]
+    /// The seed of the folds, the rivals and the starts.
     pub seed: u64,
 }
 
 impl Default for Pseudo {
     fn default() -> Self {
-        let (methods, ensemble_ranks) = Default::default();
         Self {
             ranks: vec![50, 100, 300],
             folds: 10,
-            methods,
+            methods: Method::all().to_vec(),
             ensemble: 8,
-            ensemble_ranks,
+            ensemble_ranks: None,
             smoothing: None,
             iterations: 200,
             seed: 0,
@@ -121,24 +112,34 @@ impl Serialize for PseudoResult {
 pub struct PseudoReport {
     /// By method, then by rank.
     pub results: Vec<PseudoResult>,
-    /// The share of the triples for which rivals were found, of either kind.
+    /// The fraction of the triples for which rivals were found, of either kind.
     pub coverage: f64,
 }
 
-type Accuracies = (f64, f64, Option<f64>);
+/// One method on one fold, as [`PseudoResult`] names them.
+#[derive(Clone)]
+struct Accuracies {
+    uniform: f64,
+    frequency_by_value: f64,
+    frequency_by_association: Option<f64>,
+}
 
 impl Pseudo {
     fn rows(&self) -> Vec<(Method, Option<usize>)> {
-        let middle = self.ranks.get(self.ranks.len().saturating_sub(1) / 2).into_iter().copied();
-        let ranks = |method| match method {
-            Method::Frequency | Method::Pairs => vec![None],
-            Method::Gibbs if self.ensemble_ranks.is_empty() => middle.clone().map(Some).collect(),
-            Method::Gibbs => self.ensemble_ranks.iter().copied().map(Some).collect(),
-            _ => self.ranks.iter().copied().map(Some).collect(),
-        };
-        let methods =
-            Method::all().iter().filter(|method| self.methods.is_empty() || self.methods.contains(method));
-        methods.flat_map(|&method| ranks(method).into_iter().map(move |rank| (method, rank))).collect()
+        let middle = self.ranks.get(self.ranks.len().saturating_sub(1) / 2).copied();
+        let mut rows = Vec::new();
+        for &method in Method::all().iter().filter(|method| self.methods.contains(method)) {
+            let ranks = match method {
+                Method::Frequency | Method::Pairs => {
+                    rows.push((method, None));
+                    continue;
+                }
+                Method::Gibbs => self.ensemble_ranks.as_deref().unwrap_or(middle.as_slice()),
+                Method::Svd | Method::Nmf | Method::Parafac | Method::Ntf | Method::Kl => &self.ranks,
+            };
+            rows.extend(ranks.iter().map(|&rank| (method, Some(rank))));
+        }
+        rows
     }
 
     /// `watch` hears how many of all the fits are done, and which is next. It may stop the run.
@@ -149,24 +150,26 @@ impl Pseudo {
         mut watch: impl FnMut(usize, usize, Method) -> ControlFlow<()>,
     ) -> Result<PseudoReport> {
         let rows = self.rows();
-        rows.iter().try_for_each(|&(method, rank)| self.fit(method, rank.unwrap_or(1), device).check())?;
+        for &(method, rank) in &rows {
+            self.fit(method, rank.unwrap_or(1), device).check()?;
+        }
         let (mut accuracies, mut trials) = (vec![Vec::new(); rows.len()], 0);
         for (part, fold) in Folds::new(triples, self.folds, self.seed)?.iter().enumerate() {
             let fold = fold?;
             trials += fold.trials(Rivals::Uniform).len() + fold.trials(Rivals::ByFrequency).len();
             for (at, &(method, rank)) in rows.iter().enumerate() {
                 Error::unless_onward(watch(part * rows.len() + at, self.folds * rows.len(), method))?;
-                accuracies[at].push(judge(&fold, method, &self.fit(method, rank.unwrap_or(1), device))?);
+                accuracies[at].push(evaluate(&fold, method, &self.fit(method, rank.unwrap_or(1), device))?);
             }
         }
         let result = |(&(method, rank), folds): (&(Method, Option<usize>), &Vec<Accuracies>)| PseudoResult {
             method,
             rank,
-            uniform: Spread::of(folds.iter().map(|fold| fold.0)),
-            frequency_by_value: Spread::of(folds.iter().map(|fold| fold.1)),
+            uniform: Spread::of(folds.iter().map(|fold| fold.uniform)),
+            frequency_by_value: Spread::of(folds.iter().map(|fold| fold.frequency_by_value)),
             frequency_by_association: folds
                 .iter()
-                .map(|fold| fold.2)
+                .map(|fold| fold.frequency_by_association)
                 .collect::<Option<Vec<_>>>()
                 .map(Spread::of),
         };
@@ -175,14 +178,17 @@ impl Pseudo {
     }
 
     fn fit(&self, method: Method, rank: usize, device: &Device) -> Fit {
-        let ours = self.smoothing.iter().fold(Fit::ntf(rank), |fit, &smoothing| fit.smoothing(smoothing));
+        let mut smoothed = Fit::ntf(rank);
+        if let Some(smoothing) = self.smoothing {
+            smoothed = smoothed.smoothing(smoothing);
+        }
         let fit = match method {
             Method::Svd => Fit::svd(rank).weight(Weighting::Pmi),
             Method::Nmf => Fit::ntf(rank).weight(Weighting::Pmi).smoothing(0.0),
             Method::Parafac => Fit::parafac(rank).weight(Weighting::Pmi),
             Method::Ntf => Fit::ntf(rank).weight(Weighting::Pmi).loss(Loss::Frobenius),
-            Method::Gibbs => ours.solver(Solver::Gibbs).ensemble(self.ensemble),
-            Method::Kl | Method::Frequency | Method::Pairs => ours,
+            Method::Gibbs => smoothed.solver(Solver::Gibbs).ensemble(self.ensemble),
+            Method::Kl | Method::Frequency | Method::Pairs => smoothed,
         };
         let device = if method == Method::Gibbs { Device::cpu() } else { device.clone() };
         fit.iterations(self.iterations).tolerance(1e-4).seed(self.seed).device(device)
@@ -190,11 +196,14 @@ impl Pseudo {
 }
 
 /// Everything here is made from the fold's training part alone, the weights too.
-fn judge(fold: &Fold, method: Method, fit: &Fit) -> Result<Accuracies> {
+fn evaluate(fold: &Fold, method: Method, fit: &Fit) -> Result<Accuracies> {
     let by = |value: &(dyn Fn([usize; 3]) -> f64 + Sync),
               association: Option<&(dyn Fn([usize; 3]) -> f64 + Sync)>| {
-        let association = association.map(|association| fold.accuracy(Rivals::ByFrequency, association));
-        (fold.accuracy(Rivals::Uniform, value), fold.accuracy(Rivals::ByFrequency, value), association)
+        Accuracies {
+            uniform: fold.accuracy(Rivals::Uniform, value),
+            frequency_by_value: fold.accuracy(Rivals::ByFrequency, value),
+            frequency_by_association: association.map(|score| fold.accuracy(Rivals::ByFrequency, score)),
+        }
     };
     let value = |model: &Model, index: &[usize]| model.value(index).unwrap_or(f64::NAN);
     Ok(match method {
@@ -203,9 +212,10 @@ fn judge(fold: &Fold, method: Method, fit: &Fit) -> Result<Accuracies> {
                 (PairCounts::new(&fold.training, 1)?, PairCounts::new(&fold.training, 2)?);
             let frequency = |[_, s, o]: [usize; 3]| subjects.frequency(s) * objects.frequency(o);
             let lift = |[v, s, o]: [usize; 3]| subjects.lift(v, s) * objects.lift(v, o);
-            match method {
-                Method::Frequency => by(&frequency, None),
-                _ => by(&|triple| lift(triple) * frequency(triple), Some(&lift)),
+            if method == Method::Frequency {
+                by(&frequency, None)
+            } else {
+                by(&|triple| lift(triple) * frequency(triple), Some(&lift))
             }
         }
         Method::Svd | Method::Nmf => {
@@ -216,10 +226,7 @@ fn judge(fold: &Fold, method: Method, fit: &Fit) -> Result<Accuracies> {
             let model = fit.run(&fold.training)?;
             let association =
                 |triple: [usize; 3]| model.score_rows(&triple.map(Some)).by(ScoreBy::Association);
-            by(
-                &|triple| value(&model, &triple),
-                (model.training().options.loss == Loss::Kl).then_some(&association),
-            )
+            by(&|triple| value(&model, &triple), model.has_probabilities().then_some(&association))
         }
     })
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::dense::{RowMajor, multiply};
 use crate::limits::MAX_ORDER;
-use crate::{Model, Result, Tensor};
+use crate::{Error, Model, Note, Result, Setting, Tensor};
 
 /// The queries that one matrix product answers.
 const BLOCK: usize = 64;
@@ -19,7 +19,7 @@ const BLOCK: usize = 64;
 pub struct Ranks {
     /// The mean reciprocal rank.
     pub mrr: f64,
-    /// The shares that stand first, among the first 3 and among the first 10.
+    /// The fractions that stand first, among the first 3 and among the first 10.
     pub hits: [f64; 3],
 }
 
@@ -57,26 +57,33 @@ pub struct RankingReport {
     pub results: Vec<Ranking>,
     /// The tuples that were ranked.
     pub tuples: usize,
-    /// Their share of the test's. The others have a label that the model lacks.
+    /// Their fraction of the test's. The others have a label that the model lacks.
     pub coverage: f64,
+    /// That no known tuples were given, if none were.
+    #[serde(skip)]
+    pub notes: Vec<Note>,
 }
 
-/// Ranks each test tuple's label in each of `modes`, or in all if none is given. Fillers that make
-/// another tuple of `test` or of `known` are filtered out, and equal scores share their mean rank.
+/// Ranks each test tuple's label in each mode of `predict`, or in all if none is given. Fillers that make
+/// another tuple of `test` or of `known` are filtered out, and equal scores get their mean rank.
 pub fn ranking(
     model: &Model,
     test: &Tensor,
     known: Option<&Tensor>,
-    modes: &[usize],
+    predict: &[usize],
 ) -> Result<RankingReport> {
     let all: Vec<usize> = (0..model.order()).collect();
-    if modes.iter().any(|mode| !all.contains(mode)) {
-        return Err(crate::Error::options("a slot to rank must be one of the model's modes"));
+    if let Some(mode) = predict.iter().find(|&&mode| mode >= model.order()) {
+        return Err(Error::out_of_range(Setting::Predict, mode, format!("less than {}", model.order())));
     }
     let aligned = model.align(test, &all)?.data.into_whole()?;
     let known = known.map(|known| model.align(known, &all)?.data.into_whole()).transpose()?;
-    let filters: Vec<&Tensor> = [&aligned].into_iter().chain(&known).collect();
-    let modes = if modes.is_empty() { &all } else { modes };
+    let (mut filters, mut notes) = (vec![&aligned], Vec::new());
+    match &known {
+        Some(known) => filters.push(known),
+        None => notes.push(Note::OnlyTestFiltered),
+    }
+    let modes = if predict.is_empty() { &all } else { predict };
     let ranks: Vec<Vec<[f64; 2]>> =
         modes.iter().map(|&mode| rank_slot(model, &aligned, &filters, mode)).collect();
     let summed_up = |mode: Option<String>, ranks: &[[f64; 2]]| {
@@ -91,6 +98,7 @@ pub fn ranking(
         results: by_mode.chain([summed_up(None, &ranks.concat())]).collect(),
         tuples: aligned.nonzeros(),
         coverage: aligned.nonzeros() as f64 / test.nonzeros() as f64,
+        notes,
     })
 }
 
@@ -106,13 +114,12 @@ fn query(tensor: &Tensor, entry: usize, open: usize) -> Query {
 fn rank_slot(model: &Model, test: &Tensor, filters: &[&Tensor], open: usize) -> Vec<[f64; 2]> {
     let mut fillers: HashMap<Query, Vec<u32>> =
         (0..test.nonzeros()).map(|entry| (query(test, entry, open), Vec::new())).collect();
-    for (tensor, entry) in
-        filters.iter().flat_map(|tensor| (0..tensor.nonzeros()).map(move |entry| (tensor, entry)))
-    {
-        fillers
-            .get_mut(&query(tensor, entry, open))
-            .into_iter()
-            .for_each(|rows| rows.push(tensor.indices(open)[entry]));
+    for tensor in filters {
+        for entry in 0..tensor.nonzeros() {
+            if let Some(rows) = fillers.get_mut(&query(tensor, entry, open)) {
+                rows.push(tensor.indices(open)[entry]);
+            }
+        }
     }
     for rows in fillers.values_mut() {
         rows.sort_unstable();
@@ -127,7 +134,9 @@ fn rank_slot(model: &Model, test: &Tensor, filters: &[&Tensor], open: usize) -> 
         for (mut row, entry) in loadings.rows_mut().into_iter().zip(entries.clone()) {
             let own = model.loadings(&query(test, entry, open)[..model.order()], open);
             let largest = own.iter().fold(f64::MIN_POSITIVE, |most, loading| most.max(loading.abs()));
-            row.iter_mut().zip(own).for_each(|(cell, loading)| *cell = (loading / largest) as f32);
+            for (cell, loading) in row.iter_mut().zip(own) {
+                *cell = (loading / largest) as f32;
+            }
         }
         multiply(scores.view_mut(), Accum::Replace, loadings.view(), factor.t(), 1.0);
         let ranks = |(entry, scores): (usize, ndarray::ArrayView1<f32>)| {

@@ -4,23 +4,20 @@ use std::path::Path;
 
 use crate::io::rows::Sheet;
 use crate::io::source::display_name;
-use crate::tensor::slot_name;
-use crate::tensor::{Mode, position_of};
-use crate::{Error, ReadOptions, Result};
+
+use crate::tensor::{Mode, position_of, slot_name};
+use crate::{Error, Hint, Note, ReadOptions, Result, Setting, Value, message};
 
 /// Overrides for what [`ratings`](super::ratings) would work out from a file.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RatingOptions {
-    /// The model's mode for each column of words, as in verb,object. Naming one mode twice asks
-    /// for the words' similarity [default: by the header, or by the file's name]
-    #[arg(long, value_delimiter = ',', value_name = "MODES")]
-    pub slots: Vec<String>,
-    /// The column of ratings, by name or number
-    #[arg(long, value_name = "COLUMN")]
+    /// The model's mode for each column of words, by name or by number from 1. Naming one mode twice asks
+    /// for the words' similarity. `None` goes by the header, or by the file's name.
+    pub slots: Option<Vec<String>>,
+    /// The column of ratings, by name or by number from 1.
     pub rating: Option<String>,
     /// The encoding of text that is not UTF-8 and has no byte order mark.
-    #[arg(skip)]
     pub encoding: Option<String>,
 }
 
@@ -44,8 +41,10 @@ pub(super) enum Task {
 pub(super) struct Items {
     pub items: Vec<Item>,
     pub task: Task,
-    /// How the file was read, in words.
+    /// How the first file was read, in words.
     pub how: String,
+    /// How each was read.
+    pub notes: Vec<Note>,
 }
 
 const RATINGS: &[&str] = &[
@@ -71,7 +70,7 @@ fn mode_of_role(role: &str, modes: &[Mode]) -> Option<usize> {
     let speaks_of = |name: &str| {
         role.split(|c: char| !c.is_alphanumeric()).any(|word| word.len() > 1 && slot_name(word) == name)
     };
-    let usual = |name, place| named(name).or(Some(place).filter(|_| modes.len() == 3));
+    let usual = |name, place| named(name).or((modes.len() == 3).then_some(place));
     match named(&role) {
         None if speaks_of("subject") => usual("subject", 1),
         None if speaks_of("object") => usual("object", 2),
@@ -101,11 +100,24 @@ impl Items {
                         Error::data("the files rate different things").with_hint("evaluate them one by one")
                     );
                 }
-                Some(all) => all.items.extend(own.items),
+                Some(all) => all.append(own),
                 None => all = Some(own),
             }
         }
         all.ok_or_else(|| Error::options("there is no file of ratings"))
+    }
+
+    /// Files that were read alike get one note.
+    fn append(&mut self, more: Self) {
+        self.items.extend(more.items);
+        for note in more.notes {
+            match (self.notes.last_mut(), note) {
+                (Some(Note::Read { files, how }), Note::Read { files: next, how: same }) if *how == same => {
+                    files.extend(next)
+                }
+                (_, note) => self.notes.push(note),
+            }
+        }
     }
 
     fn of_sheet(
@@ -130,13 +142,15 @@ impl Items {
             }
             _ => {
                 return Err(Error::ambiguous("several columns hold numbers")
-                    .with_hint("name the ratings with --rating"));
+                    .with_hint(message!["name the ratings with ", Setting::Rating]));
             }
         };
         let (columns, role) = slots(&sheet, &words, modes, options)?;
         sheet.keep_filled(&columns.iter().map(|slot| slot.0).collect::<Vec<_>>());
-        let ratings = rating
-            .map_or(Ok(vec![unrated.unwrap_or(0.0); sheet.rows.len()]), |column| sheet.numbers(column))?;
+        let ratings = match rating {
+            Some(column) => sheet.numbers(column)?,
+            None => vec![unrated.unwrap_or(0.0); sheet.rows.len()],
+        };
         let item = |(row, rating): (&Vec<String>, f64)| {
             let word = |&(column, mode): &Slot| {
                 (mode.or_else(|| mode_of_role(&row[role?], modes)), row[column].clone())
@@ -160,7 +174,9 @@ impl Items {
             format!("ratings from {}", name(column))
         });
         let how = format!("{}; {ratings_from}", columns.iter().map(slot).collect::<Vec<_>>().join(", "));
-        Ok(Self { items: sheet.rows.iter().zip(ratings).map(item).collect(), task, how })
+        let notes =
+            vec![Note::Read { files: vec![sheet.path.display().to_string()], how: how.clone().into() }];
+        Ok(Self { items: sheet.rows.iter().zip(ratings).map(item).collect(), task, how, notes })
     }
 }
 
@@ -178,25 +194,27 @@ fn slots(
         Ok((columns.iter().zip(modes).map(|(&column, &mode)| (column, Some(mode))).collect(), None))
     };
     let pair = sheet.column_named(&["word1", "word 1"]).zip(sheet.column_named(&["word2", "word 2"]));
-    if !options.slots.is_empty() {
+    if let Some(slots) = &options.slots {
         let mode = |name: &String| position_of(name, modes.iter().map(Mode::name), "mode");
         let columns = pair.map_or(words.to_vec(), |pair| vec![pair.0, pair.1]);
-        if columns.len() != options.slots.len() {
-            return Err(Error::options(format!(
-                "--slots names {} modes, but there are {} columns of words",
-                options.slots.len(),
-                columns.len()
-            )));
+        if columns.len() != slots.len() {
+            let cause =
+                format!(" names {} modes, but there are {} columns of words", slots.len(), columns.len());
+            return Err(Error::options(message![Setting::Slots, cause]));
         }
-        return plain(&columns, &options.slots.iter().map(mode).collect::<Result<Vec<_>>>()?);
+        return plain(&columns, &slots.iter().map(mode).collect::<Result<Vec<_>>>()?);
     }
     let known = |column: usize, mode: usize| {
         sheet.cells(column).filter(|word| modes[mode].find(word).is_some()).count()
     };
     if let Some((first, second)) = pair {
         // Of modes that know the words alike, the first is the one whose labels have contexts.
-        let mode = (1..modes.len())
-            .fold(0, |best, mode| if known(first, mode) > 3 * known(first, best) / 2 { mode } else { best });
+        let mut mode = 0;
+        for other in 1..modes.len() {
+            if known(first, other) > 3 * known(first, mode) / 2 {
+                mode = other;
+            }
+        }
         return plain(&[first, second], &[mode, mode]);
     }
     let verb_mode = modes.iter().position(|mode| mode.name().eq_ignore_ascii_case("verb")).unwrap_or(0);
@@ -210,7 +228,9 @@ fn slots(
     let by_file_name = mode_of_role(&sheet.path.file_name().unwrap_or_default().to_string_lossy(), modes);
     match (named.len(), words, by_file_name) {
         (2.., ..) => {
-            named.extend(sheet.column_named(&["landmark"]).map(|column| (column, Some(verb_mode))));
+            if let Some(column) = sheet.column_named(&["landmark"]) {
+                named.push((column, Some(verb_mode)));
+            }
             Ok((named, None))
         }
         (_, [_, _], _) if modes.len() == 1 => plain(words, &[0, 0]),
@@ -224,13 +244,15 @@ fn slots(
         }
         _ => {
             let [first, last] = [&modes[0], &modes[modes.len() - 1]].map(Mode::name);
+            let slots = |names: [&str; 2]| {
+                Hint::pass(Setting::Slots.to(Value::List(names.map(|name| Value::Text(name.into())).into())))
+            };
             Err(Error::ambiguous(format!(
                 "nothing says what the {} columns of words are to the model",
                 words.len()
             ))
-            .with_hint(format!(
-                "name their modes, as in --slots {first},{last}, or --slots {first},{first} for similarity"
-            )))
+            .with_hint(slots([first, last]).when("to name their modes"))
+            .with_hint(slots([first, first]).when("for similarity")))
         }
     }
 }

@@ -8,14 +8,52 @@ use serde::Serialize;
 use super::rated_items::{Item, Items, RatingOptions, Task};
 use super::statistics::spearman;
 use crate::semantics::{Measure, Vectors};
-use crate::{Error, Loss, Model, Result, ScoreBy};
+use crate::{Error, Hint, Model, Note, Result, ScoreBy, Setting, message};
+
+/// What rated items are scored by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ItemScore {
+    /// The cosine of two words.
+    Similarity,
+    /// The cosine of a word and its paraphrase, given the rest of the sentence.
+    SimilarityInContext,
+    /// Their cosine with the rest of the sentence summed out.
+    SimilarityWithoutContext,
+    /// The words' association, in a KL model.
+    Association,
+    /// Their probability, in a KL model.
+    Probability,
+    /// Their value, in any other model.
+    Value,
+}
+
+impl ItemScore {
+    /// Its name in a report.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Similarity => "similarity",
+            Self::SimilarityInContext => "similarity in context",
+            Self::SimilarityWithoutContext => "similarity without it",
+            Self::Association => "association",
+            Self::Probability => "probability",
+            Self::Value => "value",
+        }
+    }
+}
+
+impl Serialize for ItemScore {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
 
 /// One way of scoring the items.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Correlation {
     /// What the items were scored by.
-    pub score: &'static str,
+    pub score: ItemScore,
     /// Spearman's correlation with the ratings, unless all scores or all ratings are equal.
     pub spearman: Option<f64>,
 }
@@ -24,7 +62,7 @@ pub struct Correlation {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct RatingsReport {
-    /// How the files were read, in words.
+    /// How the first file was read, in words.
     pub how: String,
     /// The model's scores, the most apt first.
     pub results: Vec<Correlation>,
@@ -32,8 +70,11 @@ pub struct RatingsReport {
     pub baseline: Option<f64>,
     /// The ratings whose words the model knows. Only these count.
     pub items: usize,
-    /// Their share of all ratings.
+    /// Their fraction of all ratings.
     pub coverage: f64,
+    /// How each file was read.
+    #[serde(skip)]
+    pub notes: Vec<Note>,
 }
 
 /// An item's words as modes and rows.
@@ -59,25 +100,24 @@ impl Covered {
                 all.items.len(),
                 all.how
             );
-            return Err(Error::data(cause).with_hint("if that reading is wrong, pass --slots"));
+            return Err(
+                Error::data(cause).with_hint(Hint::pass(Setting::Slots).when("if that reading is wrong"))
+            );
         }
         Ok(Self { words, ratings, all })
     }
 
-    fn correlate(&self, name: &'static str, score: impl Fn(&Words) -> f64) -> Correlation {
-        Correlation {
-            score: name,
-            spearman: spearman(
-                &self.words.iter().map(|words| score(words)).collect::<Vec<_>>(),
-                &self.ratings,
-            ),
-        }
+    fn spearman(&self, score: impl Fn(&Words) -> f64) -> Option<f64> {
+        let scores: Vec<f64> = self.words.iter().map(|words| score(words)).collect();
+        spearman(&scores, &self.ratings)
+    }
+
+    fn correlate(&self, by: ItemScore, score: impl Fn(&Words) -> f64) -> Correlation {
+        Correlation { score: by, spearman: self.spearman(score) }
     }
 
     fn report(self, results: Vec<Correlation>, frequency: impl Fn(usize, usize) -> f64) -> RatingsReport {
-        let baseline = self
-            .correlate("frequency", |words| words.iter().map(|&(mode, row)| frequency(mode, row)).product())
-            .spearman;
+        let baseline = self.spearman(|words| words.iter().map(|&(mode, row)| frequency(mode, row)).product());
         let items = self.words.len();
         RatingsReport {
             how: self.all.how,
@@ -85,6 +125,7 @@ impl Covered {
             baseline,
             items,
             coverage: items as f64 / self.all.items.len() as f64,
+            notes: self.all.notes,
         }
     }
 }
@@ -100,14 +141,16 @@ pub fn similarity_ratings(
 
 fn by_similarity(vectors: &Vectors, items: Items) -> Result<RatingsReport> {
     if items.task != Task::Similarity {
-        return Err(Error::data("these ratings are not of pairs of similar words")
-            .with_hint("other ratings need a whole fitted model, without --mode"));
+        return Err(Error::data("these ratings are not of pairs of similar words").with_hint(message![
+            "other ratings need a whole fitted model, and not the vectors of one ",
+            Setting::Mode
+        ]));
     }
     let covered = Covered::new(items, |_, word| vectors.find_in_any_case(word))?;
     let cosine = |words: &Words| {
         vectors.similarity(words[0].1, words[1].1, Measure::Cosine).map_or(f64::NAN, f64::from)
     };
-    let results = vec![covered.correlate("similarity", cosine)];
+    let results = vec![covered.correlate(ItemScore::Similarity, cosine)];
     Ok(covered.report(results, |_, word| vectors.frequency(word)))
 }
 
@@ -141,14 +184,18 @@ pub fn ratings(model: &Model, paths: &[impl AsRef<Path>], options: &RatingOption
             });
             a.dot(&b) / (a.dot(&a) * b.dot(&b)).sqrt().max(f64::MIN_POSITIVE)
         };
-        results.push(covered.correlate("similarity in context", |words| cosine(words, &slots(words))));
-        results.push(
-            covered.correlate("similarity without it", |words| cosine(words, &vec![None; model.order()])),
-        );
+        results.push(covered.correlate(ItemScore::SimilarityInContext, |words| cosine(words, &slots(words))));
+        results.push(covered.correlate(ItemScore::SimilarityWithoutContext, |words| {
+            cosine(words, &vec![None; model.order()])
+        }));
     }
-    let is_kl = model.training().options.loss == Loss::Kl;
+
     let plausibility = |name, by| covered.correlate(name, |words| model.score_rows(&slots(words)).by(by));
-    results.extend(is_kl.then(|| plausibility("association", ScoreBy::Association)));
-    results.push(plausibility(if is_kl { "probability" } else { "value" }, ScoreBy::Value));
+    if model.has_probabilities() {
+        results.push(plausibility(ItemScore::Association, ScoreBy::Association));
+        results.push(plausibility(ItemScore::Probability, ScoreBy::Value));
+    } else {
+        results.push(plausibility(ItemScore::Value, ScoreBy::Value));
+    }
     Ok(covered.report(results, |mode, row| model.frequencies(mode)[row]))
 }

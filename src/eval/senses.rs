@@ -18,9 +18,9 @@ const MEMBERS: usize = 4;
 pub struct SenseScore {
     /// The Wu-Palmer similarity that a cluster must exceed to stand for a sense.
     pub threshold: f64,
-    /// The share of a word's clusters that stand for a sense of their own.
+    /// The fraction of a word's clusters that stand for a sense of their own.
     pub precision: f64,
-    /// The share of its senses that have a cluster.
+    /// The fraction of its senses that have a cluster.
     pub recall: f64,
 }
 
@@ -36,20 +36,28 @@ pub struct SenseReport {
     pub senses_per_word: f64,
     /// The nouns that WordNet has.
     pub words: usize,
-    /// Their share of all nouns.
+    /// Their fraction of all nouns.
     pub coverage: f64,
+}
+
+impl SenseReport {
+    /// The default thresholds of [`senses`].
+    pub const THRESHOLDS: [f64; 2] = [0.4, 0.6];
 }
 
 impl WordNet {
     /// A word's precision and recall, from the members of each of its clusters. A cluster goes by its
     /// first four members that WordNet has.
-    pub fn judge_senses<S: AsRef<str>>(
+    pub fn evaluate_senses<S: AsRef<str>>(
         &self,
         word: &str,
         clusters: &[Vec<S>],
         threshold: f64,
     ) -> Option<(f64, f64)> {
-        let own = Some(self.senses(word)).filter(|own| !own.is_empty())?;
+        let own = self.senses(word);
+        if own.is_empty() {
+            return None;
+        }
         let sense_of = |members: &Vec<S>| {
             let members: Vec<&[u32]> = members
                 .iter()
@@ -67,18 +75,15 @@ impl WordNet {
                         / members.len().max(1) as f64,
                 )
             };
-            own.iter()
-                .map(to_cluster)
-                .max_by(|a, b| a.1.total_cmp(&b.1))
-                .filter(|best| best.1 > threshold)
-                .map(|best| best.0)
+            let (sense, similarity) = own.iter().map(to_cluster).max_by(|a, b| a.1.total_cmp(&b.1))?;
+            (similarity > threshold).then_some(sense)
         };
         let found = clusters.iter().filter_map(sense_of).collect::<hashbrown::HashSet<u32>>().len() as f64;
         Some((found / clusters.len().max(1) as f64, found / own.len() as f64))
     }
 }
 
-/// Judges an inventory. A word is never taken as a member of its own clusters.
+/// Evaluates an inventory. A word is never taken as a member of its own clusters.
 pub fn senses(
     nouns: &Vectors,
     inventory: &Inventory,
@@ -91,7 +96,7 @@ pub fn senses(
     if words.is_empty() || inventory.clusters.is_empty() || inventory.senses.len() != nouns.len() {
         return Err(Error::data("no noun is both in WordNet and in a cluster"));
     }
-    let judge = |clusters_of: &(dyn Fn(usize) -> Vec<usize> + Sync)| {
+    let evaluate = |clusters_of: &(dyn Fn(usize) -> Vec<usize> + Sync)| {
         let at_threshold = |&threshold: &f64| {
             let of_word = |&word: &usize| {
                 let label = nouns.label(word).to_lowercase();
@@ -102,7 +107,7 @@ pub fn senses(
                         .filter(|other| other.to_lowercase() != label)
                         .collect()
                 };
-                wordnet.judge_senses(
+                wordnet.evaluate_senses(
                     &label,
                     &clusters_of(word).into_iter().map(others).collect::<Vec<_>>(),
                     threshold,
@@ -120,8 +125,8 @@ pub fn senses(
     let drawn: Vec<usize> =
         (0..nouns.len()).map(|_| random.random_range(0..inventory.clusters.len())).collect();
     Ok(SenseReport {
-        results: judge(&|word| inventory.senses[word].iter().map(|sense| sense.cluster).collect()),
-        baseline: judge(&|word| vec![drawn[word]]),
+        results: evaluate(&|word| inventory.senses[word].iter().map(|sense| sense.cluster).collect()),
+        baseline: evaluate(&|word| vec![drawn[word]]),
         senses_per_word: words.iter().map(|&word| inventory.senses[word].len()).sum::<usize>() as f64
             / words.len() as f64,
         words: words.len(),

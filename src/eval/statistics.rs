@@ -20,15 +20,15 @@ impl Spread {
     }
 }
 
-/// Each value's rank less the mean rank. Equal values share theirs.
+/// Each value's rank less the mean rank. Equal values get the mean of theirs.
 fn centred_ranks(values: &[f64]) -> Vec<f64> {
     let (mut order, mut ranks): (Vec<usize>, _) = ((0..values.len()).collect(), vec![0.0; values.len()]);
     order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
     let mut before = 0;
     for equal in order.chunk_by(|&a, &b| values[a] == values[b]) {
-        equal
-            .iter()
-            .for_each(|&at| ranks[at] = before as f64 + (equal.len() as f64 - values.len() as f64) / 2.0);
+        for &at in equal {
+            ranks[at] = before as f64 + (equal.len() as f64 - values.len() as f64) / 2.0;
+        }
         before += equal.len();
     }
     ranks
@@ -42,5 +42,6 @@ fn centred_ranks(values: &[f64]) -> Vec<f64> {
 pub fn spearman(a: &[f64], b: &[f64]) -> Option<f64> {
     let (a, b) = (centred_ranks(a), centred_ranks(b));
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-    Some(dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt()).filter(|correlation| correlation.is_finite())
+    let correlation = dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt();
+    correlation.is_finite().then_some(correlation)
 }

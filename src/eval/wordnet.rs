@@ -6,23 +6,39 @@ use hashbrown::HashMap;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use crate::io::source::for_each_line;
-use crate::{Choice, Error, Result};
+use crate::semantics::ChosenMode;
+use crate::{Choice, Error, Mode, Result, Setting, message};
 
 /// The words that have a hierarchy in WordNet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum WordClass {
-    /// Nouns
+    /// Nouns.
     #[default]
     #[strum(to_string = "noun", serialize = "n")]
     Noun,
-    /// Verbs
+    /// Verbs.
     #[strum(to_string = "verb", serialize = "v")]
     Verb,
 }
 
 impl Choice for WordClass {}
+
+impl WordClass {
+    /// The mode named `verb` for verbs, and the first other one for nouns. Failing that, the first.
+    pub fn mode_among(self, modes: &[Mode]) -> ChosenMode {
+        ChosenMode::best(modes, |mode| usize::from(self.suits(&modes[mode])))
+    }
+
+    pub(super) fn suits(self, mode: &Mode) -> bool {
+        let holds_verbs = mode.name().eq_ignore_ascii_case("verb");
+        match self {
+            Self::Noun => !holds_verbs,
+            Self::Verb => holds_verbs,
+        }
+    }
+}
 
 /// The nouns or the verbs of a wordnet.
 #[derive(Clone, Debug)]
@@ -53,16 +69,24 @@ fn synset(line: &str) -> Option<(&str, Vec<&str>, Vec<&str>)> {
 }
 
 impl WordNet {
+    /// The default folder, which is where Debian installs it.
+    pub const FOLDER: &str = "/usr/share/wordnet";
+
     /// Reads `data.noun` or `data.verb` in a folder, or that file itself.
-    pub fn read(path: impl AsRef<Path>, class: WordClass) -> Result<Self> {
-        let (path, name) = (path.as_ref(), if class == WordClass::Noun { "data.noun" } else { "data.verb" });
+    pub fn read(wordnet: impl AsRef<Path>, pos: WordClass) -> Result<Self> {
+        let path = wordnet.as_ref();
+        let name = match pos {
+            WordClass::Noun => "data.noun",
+            WordClass::Verb => "data.verb",
+        };
         let file = [path.join(name), path.join("dict").join(name), path.into()]
             .into_iter()
             .find(|file| file.is_file());
         let file = file.ok_or_else(|| {
-            Error::io(format!("there is no {name} here"))
-                .in_file(path)
-                .with_hint("--wordnet names WordNet's database, as Debian's wordnet-base installs it")
+            Error::io(format!("there is no {name} here")).in_file(path).with_hint(message![
+                Setting::Wordnet,
+                " names WordNet's database, as Debian's wordnet-base installs it"
+            ])
         })?;
         let (mut senses, mut numbers, mut above) =
             (HashMap::<_, Vec<u32>>::new(), HashMap::new(), Vec::new());
@@ -71,9 +95,9 @@ impl WordNet {
             if !line.starts_with(' ') {
                 let (offset, words, hypernyms) =
                     synset(line).ok_or_else(|| Error::data("this is not a synset of WordNet's database"))?;
-                words
-                    .into_iter()
-                    .for_each(|word| senses.entry(key(word)).or_default().push(above.len() as u32));
+                for word in words {
+                    senses.entry(key(word)).or_default().push(above.len() as u32);
+                }
                 numbers.insert(offset.to_owned(), above.len() as u32);
                 above.push(hypernyms.into_iter().map(str::to_owned).collect::<Vec<_>>());
             }
@@ -95,13 +119,19 @@ impl WordNet {
     fn new(senses: HashMap<String, Vec<u32>>, mut parents: Vec<Vec<u32>>) -> Self {
         let tops: Vec<usize> = (0..parents.len()).filter(|&synset| parents[synset].is_empty()).collect();
         let root = if let [only] = tops[..] { only } else { parents.len() };
-        tops.into_iter().filter(|&top| top != root).for_each(|top| parents[top].push(root as u32));
+        for top in tops {
+            if top != root {
+                parents[top].push(root as u32);
+            }
+        }
         parents.resize(parents.len().max(root + 1), Vec::new());
         let climb = |synset: u32| {
             let (mut found, mut next) = (vec![(synset, 0)], 0);
             while let Some(&(synset, edges)) = found.get(next) {
                 for &parent in &parents[synset as usize] {
-                    found.extend(found.iter().all(|known| known.0 != parent).then_some((parent, edges + 1)));
+                    if found.iter().all(|known| known.0 != parent) {
+                        found.push((parent, edges + 1));
+                    }
                 }
                 next += 1;
             }
@@ -123,13 +153,13 @@ impl WordNet {
     /// Each synset above both, with the edges from one to the other through it.
     fn subsumers(&self, a: u32, b: u32) -> impl Iterator<Item = (usize, u32)> {
         let others = &self.ancestors[b as usize];
-        let shared = |&(synset, edges): &(u32, u32)| {
+        let common = |&(synset, edges): &(u32, u32)| {
             Some((
                 synset as usize,
                 edges + others[others.binary_search_by_key(&synset, |above| above.0).ok()?].1,
             ))
         };
-        self.ancestors[a as usize].iter().filter_map(shared)
+        self.ancestors[a as usize].iter().filter_map(common)
     }
 
     pub(super) fn wu_palmer_of(&self, a: u32, b: u32) -> f64 {
@@ -162,7 +192,9 @@ impl WordNet {
             above.sort_unstable();
             above.dedup();
             total += if above.is_empty() { 0.0 } else { frequency };
-            above.into_iter().for_each(|synset| counts[synset as usize] += frequency);
+            for synset in above {
+                counts[synset as usize] += frequency;
+            }
         }
         Information(counts.into_iter().map(|count: f64| (total / count).ln()).collect())
     }
@@ -172,8 +204,8 @@ impl WordNet {
     pub fn lin(&self, a: &str, b: &str, Information(information): &Information) -> Option<f64> {
         self.best(a, b, |a, b| {
             let of = |synset: usize| information.get(synset).copied().unwrap_or(f64::INFINITY);
-            let shared = self.subsumers(a, b).map(|(synset, _)| of(synset)).fold(0.0, f64::max);
-            if a == b { 1.0 } else { (2.0 * shared / (of(a as usize) + of(b as usize))).max(0.0) }
+            let common = self.subsumers(a, b).map(|(synset, _)| of(synset)).fold(0.0, f64::max);
+            if a == b { 1.0 } else { (2.0 * common / (of(a as usize) + of(b as usize))).max(0.0) }
         })
     }
 }

@@ -58,6 +58,15 @@ pub enum Cause {
         /// The iterations that its current run had done.
         iterations: usize,
     },
+    /// A model or a tensor has no data for a label.
+    UnknownLabel {
+        /// The label.
+        label: String,
+        /// The name of the mode, if only one was searched.
+        mode: Option<String>,
+        /// Labels with nearly the same spelling, the likeliest first.
+        suggestions: Vec<String>,
+    },
     /// Anything that only a person can act on, such as a malformed line.
     Other(Message),
 }
@@ -84,6 +93,9 @@ impl Cause {
                 format!("{job} needs {needed} of memory, but this machine has {present}").into()
             }
             Self::Interrupted { iterations } => format!("stopped after {iterations} iterations").into(),
+            Self::UnknownLabel { label, mode, .. } => {
+                format!("there is no {} {label:?}", mode.as_deref().unwrap_or("label")).into()
+            }
             Self::Other(message) => message.clone(),
         }
     }

@@ -44,6 +44,32 @@ pub enum Note {
     NoBetterThanFrequency,
     /// Entries were not folded in, because the model lacks one of their other labels.
     EntriesLeftOut(usize),
+
+    /// Some tuples have no score, because the model lacks one of their labels.
+    TuplesWithoutScore {
+        /// How many.
+        unknown: usize,
+        /// The number of all tuples.
+        tuples: usize,
+    },
+    /// The caller named no mode for the words, and this one was chosen.
+    ChoseMode {
+        /// The mode's name.
+        name: String,
+    },
+    /// A word has no neighbours by KL divergence, because every other word lacks one of its features.
+    NoFiniteDivergence,
+    /// Some candidates for a fixed expression have no score, because their nouns have no cluster.
+    CandidatesWithoutScore {
+        /// How many.
+        unclustered: usize,
+        /// The number of all candidates.
+        candidates: usize,
+    },
+    /// No candidate for a fixed expression was selected.
+    NoCandidateLeft,
+    /// A ranking was given no known tuples, so those of the training data count as rivals.
+    OnlyTestFiltered,
 }
 
 impl Note {
@@ -81,7 +107,38 @@ message![format!("read {what}: "), how.clone()]
                 let noun = if *entries == 1 { "entry" } else { "entries" };
                 format!("left out {entries} {noun} with a label in another mode that the model lacks").into()
             }
+
+            Self::TuplesWithoutScore { unknown, tuples } => {
+                let noun = if *tuples == 1 { "tuple" } else { "tuples" };
+                let (unknown, tuples) = (with_commas(*unknown), with_commas(*tuples));
+                format!("no score for {unknown} of {tuples} {noun}, for a label that the model lacks").into()
+            }
+            Self::ChoseMode { name } => format!("the words are those of the mode {name}").into(),
+            Self::NoFiniteDivergence => message![
+                "no other word has all of this one's features, so each is infinitely far; ",
+                Setting::Measure.to(crate::semantics::Measure::Skew),
+                " avoids that"
+            ],
+            Self::CandidatesWithoutScore { unclustered, candidates } => {
+                let (unclustered, all) = (with_commas(*unclustered), with_commas(*candidates));
+                format!("{unclustered} of {all} candidates have no score, since their nouns have no cluster").into()
+            }
+            Self::NoCandidateLeft => message![
+                "no candidate is left; see ", Setting::MinFrequency, ", ", Setting::Thresholds, " and ", Setting::Word
+            ],
+            Self::OnlyTestFiltered => message![
+                "only the test's own tuples are filtered out; ", Setting::Known, " adds the training data's"
+            ],
         }
+    }
+}
+
+/// 1,234,567.
+fn with_commas(number: usize) -> String {
+    if number < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", with_commas(number / 1000), number % 1000)
     }
 }
 

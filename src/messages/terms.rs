@@ -15,6 +15,8 @@ pub enum Term {
     Operation(Operation),
     /// The position of a mode or a column, counted from 0. The command counts them from 1.
     Position(usize),
+    /// What stands in a tuple for a slot that has no label.
+    OpenSlot,
 }
 
 /// An option. Its [name](Setting::name) is that of a field or method in Rust, of a keyword in Python,
@@ -82,6 +84,14 @@ pub enum Setting {
     Slots,
     Rating,
     Wordnet,
+    Known,
+    Predict,
+    Measure,
+    Clusters,
+    MinFrequency,
+    Thresholds,
+    Word,
+    Subtract,
 }
 
 impl Setting {
@@ -191,6 +201,7 @@ impl Term {
             Self::Operation(Operation::Export) => "Model::export",
             Self::Operation(Operation::Verify) => "verify::fit",
             Self::Operation(Operation::ListDevices) => "devices()",
+            Self::OpenSlot => "None",
         };
         format!("`{code}`")
     }

@@ -68,9 +68,10 @@ impl Model {
         if our_rows.is_empty() {
             return Err(Error::data(format!("the models share no label in the mode {}", ours.name())));
         }
-        let products = match is_same {
-            true => cross(a.view(), b.view()),
-            false => cross(a.select(Axis(0), &our_rows).view(), b.select(Axis(0), &their_rows).view()),
+        let products = if is_same {
+            cross(a.view(), b.view())
+        } else {
+            cross(a.select(Axis(0), &our_rows).view(), b.select(Axis(0), &their_rows).view())
         };
         let (our_lengths, their_lengths) = (Norm::Length.of_columns(a), Norm::Length.of_columns(b));
         let cosine = |(ours, theirs): (usize, usize)| {

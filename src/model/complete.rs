@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Model, Score, ScoreBy};
-use crate::tensor::{Tensor, unknown_label};
-use crate::{Error, Result};
+use super::{Kind, Model, Score, ScoreBy};
+use crate::tensor::{Mode, Tensor, unknown_label};
+use crate::{Error, Hint, Result, Setting, Term, message};
 
 /// How [`Model::complete_with`] ranks fillers.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,7 +14,34 @@ pub struct Completion<'a> {
     /// What to rank by.
     pub by: ScoreBy,
     /// Leaves out the fillers that make a tuple of this tensor.
-    pub seen: Option<&'a Tensor>,
+    pub known: Option<&'a Tensor>,
+}
+
+impl Completion<'_> {
+    /// How many fillers are listed by default.
+    pub const TOP: usize = 10;
+
+    /// The slot of a tuple that this fills.
+    pub fn open_slot(&self, tuple: &[Option<&str>]) -> Result<usize> {
+        let Some(first) = tuple.iter().position(Option::is_none) else {
+            return Err(Error::options("no slot is open")
+                .with_hint(message!["mark the one to fill with ", Term::OpenSlot]));
+        };
+        match self.mode {
+            None => Ok(first),
+            Some(mode) if tuple.get(mode) == Some(&None) => Ok(mode),
+            Some(_) => Err(Error::options(message![Setting::Mode, " is not an open slot of the tuple"])
+                .with_hint(message!["mark it with ", Term::OpenSlot])
+                .with_hint(Hint::LeaveOut(Setting::Mode))),
+        }
+    }
+}
+
+/// The mode at a position that a caller gave.
+pub(crate) fn mode_at(modes: &[Mode], mode: usize) -> Result<&Mode> {
+    modes
+        .get(mode)
+        .ok_or_else(|| Error::out_of_range(Setting::Mode, mode, format!("less than {}", modes.len())))
 }
 
 impl Model {
@@ -41,14 +68,9 @@ impl Model {
         how: Completion,
     ) -> Result<impl Iterator<Item = (Cow<'_, str>, Score)> + use<'_>> {
         let mut slots = self.slots(tuple)?;
-        let open = how
-            .mode
-            .or(slots.iter().position(Option::is_none))
-            .filter(|&open| slots.get(open) == Some(&None));
-        let open =
-            open.ok_or_else(|| Error::options("no slot is open").with_hint("mark the one to fill with _"))?;
+        let open = how.open_slot(tuple)?;
         self.check_scores_by(how.by)?;
-        let is_seen = how.seen.map(|seen| self.fillers_in(seen, tuple, open)).transpose()?;
+        let is_seen = how.known.map(|known| self.fillers_in(known, tuple, open)).transpose()?;
         let loadings = self.loadings(&slots, open);
         let is_wanted =
             |&row: &usize| self.knows(open, row) && is_seen.as_ref().is_none_or(|is_seen| !is_seen[row]);
@@ -68,12 +90,12 @@ impl Model {
         Ok(fillers.into_iter().map(move |(row, score)| (self.modes[open].label(row), score)))
     }
 
-    pub(crate) fn check_scores_by(&self, by: ScoreBy) -> Result<()> {
-        match by == ScoreBy::Association && self.training.options.loss != super::Loss::Kl {
-            true => Err(Error::options("only a KL model has probabilities, and so an association")
-                .with_hint("leave out --by")),
-            false => Ok(()),
+    fn check_scores_by(&self, by: ScoreBy) -> Result<()> {
+        if by == ScoreBy::Association && !self.has_probabilities() {
+            let model = "this model, since only a KL model has probabilities";
+            return Err(Error::inapplicable(Setting::By.to(by), model).with_hint(Hint::LeaveOut(Setting::By)));
         }
+        Ok(())
     }
 
     /// Marks the rows of the mode `open` that make, with the tuple's labels, an entry of a tensor.
@@ -87,7 +109,9 @@ impl Model {
         for (entry, &row) in tensor.indices(positions[open]).iter().enumerate() {
             if given.iter().all(|(rows, wanted)| Some(rows[entry] as usize) == *wanted) {
                 let label = tensor.modes()[positions[open]].label(row as usize);
-                self.modes[open].find(&label).into_iter().for_each(|row| is_seen[row] = true);
+                if let Some(row) = self.modes[open].find(&label) {
+                    is_seen[row] = true;
+                }
             }
         }
         Ok(is_seen)
@@ -95,10 +119,7 @@ impl Model {
 
     /// The row of a label that the model has seen. For any other, an error that suggests some.
     pub fn find(&self, mode: usize, label: &str) -> Result<usize> {
-        let own = self
-            .modes
-            .get(mode)
-            .ok_or_else(|| Error::options(format!("the model has no mode {}", mode + 1)))?;
+        let own = mode_at(&self.modes, mode)?;
         self.known_row(mode, label).ok_or_else(|| {
             let error = unknown_label(label, &[(own, &self.totals[mode])]);
             match self.modes.iter().find(|other| {
@@ -115,29 +136,32 @@ impl Model {
     /// Each of these modes that has a label, with its row. With no modes, it looks in all.
     pub fn find_among(&self, modes: &[usize], label: &str) -> Result<Vec<(usize, usize)>> {
         let modes = if modes.is_empty() { (0..self.order()).collect() } else { modes.to_vec() };
-        let found: Vec<Result<(usize, usize)>> =
-            modes.iter().map(|&mode| Ok((mode, self.find(mode, label)?))).collect();
-        if modes.len() == 1 || found.iter().any(Result::is_ok) {
-            return found.into_iter().filter(|found| found.is_ok() || modes.len() == 1).collect();
+        if let [only] = modes[..] {
+            return Ok(vec![(only, self.find(only, label)?)]);
         }
-        let among: Vec<_> =
-            modes.iter().filter_map(|&mode| Some((self.modes.get(mode)?, &self.totals[mode][..]))).collect();
-        Err(unknown_label(label, &among))
+        let (mut found, mut among) = (Vec::new(), Vec::new());
+        for mode in modes {
+            among.push((mode_at(&self.modes, mode)?, &self.totals[mode][..]));
+            if let Some(row) = self.known_row(mode, label) {
+                found.push((mode, row));
+            }
+        }
+        if found.is_empty() { Err(unknown_label(label, &among)) } else { Ok(found) }
     }
 
-    /// The live components by their share in a row, falling. In a non-negative model that is the
+    /// The live components by their fraction of a row, falling. In a non-negative model that is the
     /// part of the word's occurrences that each explains, and otherwise its part of the row's square.
     ///
     /// # Panics
     /// If the model has no such mode or row.
     pub fn components_of(&self, mode: usize, row: usize) -> Vec<(usize, f64)> {
-        let power = if self.kind() == super::Kind::Ntf { 1 } else { 2 };
+        let power = match self.kind() {
+            Kind::Ntf => 1,
+            Kind::Parafac | Kind::Tucker | Kind::Svd => 2,
+        };
         let part = |r: usize| {
-            (
-                r,
-                (f64::from(self.weights[r]) * f64::from(self.factors[mode][[row, self.column(mode, r)]]))
-                    .powi(power),
-            )
+            let cell = self.factors[mode][[row, self.column(mode, r)]];
+            (r, (f64::from(self.weights[r]) * f64::from(cell)).powi(power))
         };
         let mut parts: Vec<(usize, f64)> =
             (0..self.live_components()).map(part).filter(|part| part.1 > 0.0).collect();

@@ -52,7 +52,9 @@ impl Core {
         for row in &rows[..open] {
             let mut sums = vec![0.0; cells.len() / row.len()];
             for (slice, &weight) in cells.chunks_exact(sums.len()).zip(row) {
-                sums.iter_mut().zip(slice).for_each(|(sum, cell)| *sum += cell * f64::from(weight));
+                for (sum, cell) in sums.iter_mut().zip(slice) {
+                    *sum += cell * f64::from(weight);
+                }
             }
             cells = sums;
         }
@@ -64,7 +66,9 @@ impl Core {
 pub(crate) fn unfold<T: Copy + Default>(core: &ArrayD<T>, mode: usize) -> Array2<T> {
     let mut matrix = Array2::default((core.shape()[mode], core.len() / core.shape()[mode]));
     for (mut row, slice) in matrix.rows_mut().into_iter().zip(core.axis_iter(Axis(mode))) {
-        row.iter_mut().zip(slice).for_each(|(to, &cell)| *to = cell);
+        for (to, &cell) in row.iter_mut().zip(slice) {
+            *to = cell;
+        }
     }
     matrix
 }
@@ -73,7 +77,9 @@ pub(crate) fn unfold<T: Copy + Default>(core: &ArrayD<T>, mode: usize) -> Array2
 pub(crate) fn fold(matrix: Array2<f64>, mode: usize, shape: &[usize]) -> ArrayD<f64> {
     let mut core = ArrayD::zeros(shape);
     for (row, mut slice) in matrix.rows().into_iter().zip(core.axis_iter_mut(Axis(mode))) {
-        slice.iter_mut().zip(row).for_each(|(to, &cell)| *to = cell);
+        for (to, &cell) in slice.iter_mut().zip(row) {
+            *to = cell;
+        }
     }
     core
 }

@@ -8,25 +8,25 @@ use ndarray::{ArrayView2, Dimension, aview1};
 use npyz::WriterBuilder;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-use super::Model;
+use super::{Model, mode_at};
 use crate::io::output::{Outputs, write_lines};
 use crate::io::results::separator_of;
 use crate::io::text::{Shortest, cell, write_label_file};
 use crate::tensor::Mode;
-use crate::{Choice, Error, Result};
+use crate::{Choice, Error, Hint, Result, Setting};
 
 /// What [`Model::export`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ExportFormat {
-    /// A folder of NumPy arrays (weights.npy or core.npy, factor.0.npy, …) and label lists
+    /// A folder of NumPy arrays (weights.npy or core.npy, factor.0.npy, …) and label lists.
     Npy,
-    /// A folder of tables (weights.tsv or core.tsv, factor.0.tsv, …), each row after its label
+    /// A folder of tables (weights.tsv or core.tsv, factor.0.tsv, …), each row after its label.
     Tsv,
-    /// Tensor Toolbox's text format, as pyttb's `import_data` reads it
+    /// Tensor Toolbox's text format, as pyttb's `import_data` reads it.
     Ktensor,
-    /// One mode's rows as word vectors in text, as gensim reads them
+    /// One mode's rows as word vectors in text, as gensim reads them.
     Word2vec,
 }
 
@@ -35,18 +35,25 @@ impl Choice for ExportFormat {}
 impl Model {
     /// Writes the model, and gives the paths of the files. With `mode`, `Npy` and `Tsv` write that
     /// one factor to the file `path`. `Word2vec` takes the first mode unless given another.
-    pub fn export(&self, format: ExportFormat, mode: Option<usize>, path: &Path) -> Result<Vec<PathBuf>> {
-        if mode.is_some_and(|mode| mode >= self.order() || format == ExportFormat::Ktensor) {
-            return Err(Error::options(
-                "the mode must be one of the model's, and a ktensor holds all of them",
-            ));
+    pub fn export(&self, to: ExportFormat, mode: Option<usize>, path: &Path) -> Result<Vec<PathBuf>> {
+        if let Some(mode) = mode {
+            mode_at(&self.modes, mode)?;
         }
-        if format == ExportFormat::Ktensor && self.core.is_some() {
-            return Err(Error::options("a ktensor has no place for a Tucker model's core")
-                .with_hint("export --to npy gives the arrays that pyttb's ttensor takes"));
+        if to == ExportFormat::Ktensor {
+            if mode.is_some() {
+                return Err(Error::conflict(Setting::Mode, Setting::To.to(to), "a ktensor holds all modes"));
+            }
+            if self.core.is_some() {
+                let arrays = Hint::pass(Setting::To.to(ExportFormat::Npy));
+                return Err(Error::inapplicable(
+                    Setting::To.to(to),
+                    "a Tucker model, whose core has no place there",
+                )
+                .with_hint(arrays.when("for the arrays that pyttb's ttensor takes")));
+            }
         }
         let mut outputs = Outputs::default();
-        match (format, mode) {
+        match (to, mode) {
             (ExportFormat::Ktensor, _) => outputs.write(path, |file| self.write_ktensor(file))?,
             (ExportFormat::Word2vec, mode) => {
                 outputs.write(path, |file| self.write_word2vec(mode.unwrap_or(0), file))?
@@ -57,7 +64,7 @@ impl Model {
             (ExportFormat::Tsv, Some(mode)) => outputs.write(path, |file| {
                 write_rows(&self.modes[mode], self.factors[mode].view(), separator_of(path), file)
             })?,
-            (ExportFormat::Npy | ExportFormat::Tsv, None) => self.write_folder(format, path, &mut outputs)?,
+            (ExportFormat::Npy | ExportFormat::Tsv, None) => self.write_folder(to, path, &mut outputs)?,
         }
         outputs.commit()
     }
@@ -65,7 +72,7 @@ impl Model {
     fn write_folder(&self, format: ExportFormat, folder: &Path, outputs: &mut Outputs) -> Result<()> {
         if folder == Path::new("-") {
             return Err(Error::options("a whole model is several files, so it cannot go to standard output")
-                .with_hint("choose one factor with --mode"));
+                .with_hint(Hint::pass(Setting::Mode).when("to write one factor")));
         }
         std::fs::create_dir_all(folder)
             .map_err(|error| Error::io(format!("cannot make this folder: {error}")).in_file(folder))?;
@@ -94,7 +101,9 @@ impl Model {
         outputs.write(&folder.join(format!("{name}.tsv")), |file| {
             writeln!(file, "{header}\tweight")?;
             for (index, &weight) in weights.indexed_iter() {
-                index.slice().iter().try_for_each(|column| write!(file, "{}\t", column + 1))?;
+                for column in index.slice() {
+                    write!(file, "{}\t", column + 1)?;
+                }
                 writeln!(file, "{}", Shortest(weight))?;
             }
             Ok(())
@@ -127,7 +136,8 @@ impl Model {
                 "word2vec text cannot hold a space, and two labels would both become {:?}",
                 word(row)
             );
-            return Err(Error::data(cause).with_hint("export --to tsv keeps every label as it is"));
+            let table = Hint::pass(Setting::To.to(ExportFormat::Tsv));
+            return Err(Error::data(cause).with_hint(table.when("to keep every label as it is")));
         }
         let vectors = self.vectors(mode);
         writeln!(file, "{} {}", labels.len(), vectors.ncols())?;
@@ -141,7 +151,9 @@ impl Model {
 /// Writes factor rows as a table: a header, then each label with its cells.
 pub(crate) fn write_rows(mode: &Mode, rows: ArrayView2<f32>, sep: char, file: &mut dyn Write) -> Result<()> {
     write!(file, "{}", cell(mode.name(), sep))?;
-    (1..=rows.ncols()).try_for_each(|component| write!(file, "{sep}{component}"))?;
+    for component in 1..=rows.ncols() {
+        write!(file, "{sep}{component}")?;
+    }
     writeln!(file)?;
     write_lines(file, rows.nrows(), |row, line| {
         line.write_all(cell(&mode.label(row), sep).as_bytes())?;
@@ -155,7 +167,9 @@ fn write_cells<'a>(
     separator: char,
     line: &mut Vec<u8>,
 ) -> std::io::Result<()> {
-    cells.into_iter().try_for_each(|&cell| write!(line, "{separator}{}", Shortest(cell)))?;
+    for &cell in cells {
+        write!(line, "{separator}{}", Shortest(cell))?;
+    }
     writeln!(line)
 }
 

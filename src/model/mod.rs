@@ -22,11 +22,12 @@ use rayon::prelude::*;
 
 pub use compare::{Comparison, Pair};
 pub use complete::Completion;
+pub(crate) use complete::mode_at;
 pub(crate) use core::{fold, unfold};
 pub use export::ExportFormat;
 pub(crate) use export::write_rows;
 pub use kind::{Kind, Solver};
-pub use score::{Score, ScoreBy};
+pub use score::{Score, ScoreBy, ScoreSummary};
 pub use score_table::{OPEN_SLOT, ScoredTuple};
 pub use stored_options::OptionsV1;
 pub use training::{Restart, Stop, Training};

@@ -8,15 +8,15 @@ use strum::{EnumMessage, IntoStaticStr, VariantArray};
 use super::{Loss, Model, Norm};
 use crate::dense::{RowMajor, vectorized};
 use crate::limits::MAX_ORDER;
-use crate::{Choice, Error, Result};
+use crate::{Choice, Error, Note, Result, Term, message};
 
-/// A model's verdict on a tuple.
+/// What a model says about a tuple.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Score {
     /// The model's value, summed over any open slots. For counts, how often it expects the tuple.
     pub value: f64,
-    /// Under KL, the value's share of the model's total: is this likely to be said?
+    /// Under KL, the value's fraction of the model's total: is this likely to be said?
     pub probability: Option<f64>,
     /// Under KL, ln of the probability over the product of the words' own (PMI): do they belong together?
     pub association: Option<f64>,
@@ -28,11 +28,11 @@ pub struct Score {
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ScoreBy {
-    /// The model's value, or its probability, which favour frequent words
+    /// The model's value, or its probability, which favour frequent words.
     #[default]
     #[strum(to_string = "value", serialize = "probability")]
     Value,
-    /// Pointwise mutual information, for KL models
+    /// Pointwise mutual information, for KL models.
     #[strum(to_string = "association", serialize = "pmi")]
     Association,
 }
@@ -42,7 +42,29 @@ impl Choice for ScoreBy {}
 impl Score {
     /// One of its parts. A model that has no association gives its value.
     pub fn by(&self, by: ScoreBy) -> f64 {
-        self.association.filter(|_| by == ScoreBy::Association).unwrap_or(self.value)
+        match by {
+            ScoreBy::Value => self.value,
+            ScoreBy::Association => self.association.unwrap_or(self.value),
+        }
+    }
+}
+
+/// How the scoring of many tuples went.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ScoreSummary {
+    /// The number of tuples.
+    pub tuples: usize,
+    /// How many of them have no score, because the model lacks one of their labels.
+    pub unknown: usize,
+    /// That there are such tuples, if there are.
+    pub notes: Vec<Note>,
+}
+
+impl ScoreSummary {
+    pub(super) fn new(tuples: usize, unknown: usize) -> Self {
+        let notes = if unknown > 0 { vec![Note::TuplesWithoutScore { unknown, tuples }] } else { Vec::new() };
+        Self { tuples, unknown, notes }
     }
 }
 
@@ -65,12 +87,18 @@ fn sum_of_products(weights: &[f32], rows: &[&[f32]]) -> f64 {
     let (mut sums, (whole, rest)) = ([0.0; LANES], weights.as_chunks::<LANES>());
     for (at, weights) in whole.iter().enumerate() {
         let mut products = [0.0; LANES];
-        (0..LANES).for_each(|lane| products[lane] = f64::from(weights[lane]));
+        for lane in 0..LANES {
+            products[lane] = f64::from(weights[lane]);
+        }
         for row in rows {
             let cells = &row.as_chunks::<LANES>().0[at];
-            (0..LANES).for_each(|lane| products[lane] *= f64::from(cells[lane]));
+            for lane in 0..LANES {
+                products[lane] *= f64::from(cells[lane]);
+            }
         }
-        (0..LANES).for_each(|lane| sums[lane] += products[lane]);
+        for lane in 0..LANES {
+            sums[lane] += products[lane];
+        }
     }
     let product =
         |r: usize| rows.iter().fold(f64::from(weights[r]), |product, row| product * f64::from(row[r]));
@@ -78,6 +106,14 @@ fn sum_of_products(weights: &[f32], rows: &[&[f32]]) -> f64 {
 }
 
 impl Model {
+    /// Whether its values over their total are a distribution, so that scores have all their parts.
+    pub(crate) fn has_probabilities(&self) -> bool {
+        match self.training.options.loss {
+            Loss::Kl => true,
+            Loss::Frobenius => false,
+        }
+    }
+
     pub(super) fn margins(&self) -> &Margins {
         // Not `get_or_init`: a thread that waits for parallel work may steal a job that calls this.
         if self.margins.get().is_none() {
@@ -108,10 +144,11 @@ impl Model {
             self.totals[mode].iter().enumerate().map(has_data).collect()
         };
         Margins {
-            probabilities: (0..self.order())
-                .filter(|_| self.training.options.loss == Loss::Kl)
-                .map(probabilities)
-                .collect(),
+            probabilities: if self.has_probabilities() {
+                (0..self.order()).map(probabilities).collect()
+            } else {
+                Vec::new()
+            },
             is_known: (0..self.order()).map(is_known).collect(),
             sums,
             total,
@@ -153,7 +190,9 @@ impl Model {
         }
         let mut loadings: Vec<f64> = self.weights.iter().copied().map(f64::from).collect();
         for (_, row) in rows.iter().enumerate().filter(|&(mode, _)| mode != open) {
-            loadings.iter_mut().zip(*row).for_each(|(loading, &cell)| *loading *= f64::from(cell));
+            for (loading, &cell) in loadings.iter_mut().zip(*row) {
+                *loading *= f64::from(cell);
+            }
         }
         loadings
     }
@@ -206,7 +245,13 @@ impl Model {
                 tuple.len(),
                 self.order()
             ))
-            .with_hint(format!("give {} in this order, with _ for an open slot", names.join(", "))));
+            .with_hint(message![
+                "give ",
+                names.join(", "),
+                " in this order, with ",
+                Term::OpenSlot,
+                " for an open slot"
+            ]));
         }
         tuple
             .iter()
@@ -230,7 +275,10 @@ impl Model {
 
     /// Scores many tuples on all threads. Each mode gives its distinct labels, and for each tuple the
     /// place of its own among those. A tuple with an unknown label gets no score.
-    pub fn score_columns(&self, columns: &[(&[Option<&str>], &[u32])]) -> Result<Vec<Option<Score>>> {
+    pub fn score_columns(
+        &self,
+        columns: &[(&[Option<&str>], &[u32])],
+    ) -> Result<(Vec<Option<Score>>, ScoreSummary)> {
         let tuples = columns.first().map_or(0, |(_, places)| places.len());
         let is_sound = |(labels, places): &(&[_], &[u32])| {
             places.len() == tuples && places.iter().all(|&place| (place as usize) < labels.len())
@@ -256,6 +304,8 @@ impl Model {
             }
             Some(self.score_rows(&own[..self.order()]))
         };
-        Ok((0..tuples).into_par_iter().map(score).collect())
+        let scores: Vec<Option<Score>> = (0..tuples).into_par_iter().map(score).collect();
+        let unknown = scores.par_iter().filter(|score| score.is_none()).count();
+        Ok((scores, ScoreSummary::new(tuples, unknown)))
     }
 }

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Loss, Model, Score};
+use super::{Model, Score, ScoreSummary};
 use crate::io::output::write_lines;
 use crate::io::results::write_results;
 use crate::io::rows::Rows;
@@ -56,7 +56,9 @@ impl Slots<'_> {
                 .map(|&row| row as usize)
                 .or_else(|| self.model.modes[mode].find(label));
             slots[mode] = row.filter(|&row| self.model.knows(mode, row));
-            unknown.extend(slots[mode].is_none().then_some(label));
+            if slots[mode].is_none() {
+                unknown.push(label);
+            }
         }
         if unknown.is_empty() {
             Ok(self.model.score_rows(&slots[..self.columns.len()]))
@@ -75,7 +77,13 @@ impl Model {
         let is_label =
             |cell: &&str| *cell == OPEN_SLOT || self.modes.iter().any(|mode| mode.find(cell).is_some());
         let is_header = |cells: &[&str]| {
-            has_all_names(cells).then_some(true).or(cells.iter().any(is_label).then_some(false))
+            if has_all_names(cells) {
+                Some(true)
+            } else if cells.iter().any(is_label) {
+                Some(false)
+            } else {
+                None
+            }
         };
         let rows = Rows::open(path, options, is_header)?;
         let header = rows.names();
@@ -102,8 +110,13 @@ impl Model {
 
     /// Scores each row of a table, in any dialect. Its columns go by the names of the modes, or else
     /// by their order, and `_` is summed out. `-` is standard input.
-    pub fn score_table(&self, path: impl AsRef<Path>, options: &ReadOptions) -> Result<Vec<ScoredTuple>> {
-        let ((rows, slots), mut scored) = (self.open_tuples(path.as_ref(), options)?, Vec::new());
+    pub fn score_table(
+        &self,
+        path: impl AsRef<Path>,
+        options: &ReadOptions,
+    ) -> Result<(Vec<ScoredTuple>, ScoreSummary)> {
+        let (rows, slots) = self.open_tuples(path.as_ref(), options)?;
+        let mut scored = Vec::new();
         let width = rows.width();
         rows.for_each_batch(|cells, _| {
             scored.par_extend(cells.par_chunks_exact(width).map(|cells| {
@@ -115,29 +128,32 @@ impl Model {
             }));
             Ok(())
         })?;
-        Ok(scored)
+        let unknown = scored.iter().filter(|tuple| tuple.score.is_none()).count();
+        let summary = ScoreSummary::new(scored.len(), unknown);
+        Ok((scored, summary))
     }
 
-    /// As [`Model::score_table`], streamed to a TSV or CSV table. Gives the number of tuples, and of
-    /// those that have an unknown label.
+    /// As [`Model::score_table`], streamed to a TSV or CSV table.
     pub fn write_scores(
         &self,
         input: impl AsRef<Path>,
         options: &ReadOptions,
         output: impl AsRef<Path>,
-    ) -> Result<(usize, usize)> {
+    ) -> Result<ScoreSummary> {
         let (rows, slots) = self.open_tuples(input.as_ref(), options)?;
-        let parts = &["value", "probability", "association"]
-            [..if self.training.options.loss == Loss::Kl { 3 } else { 1 }];
+        let parts: &[&str] =
+            if self.has_probabilities() { &["value", "probability", "association"] } else { &["value"] };
         let (width, mut tuples, unknown) = (rows.width(), 0, AtomicUsize::new(0));
         let write_row = |cells: &[Cow<str>], sep: char, line: &mut Vec<u8>| {
-            slots.labels(cells).for_each(|label| line.extend(cell(label, sep).bytes().chain([sep as u8])));
+            for label in slots.labels(cells) {
+                line.extend(cell(label, sep).as_bytes());
+                line.push(sep as u8);
+            }
             match slots.score(cells) {
                 Ok(Score { value, probability, association }) => {
-                    [Some(value), probability, association]
-                        .into_iter()
-                        .flatten()
-                        .try_for_each(|part| write_number(part, sep, line))?;
+                    for part in [Some(value), probability, association].into_iter().flatten() {
+                        write_number(part, sep, line)?;
+                    }
                 }
                 Err(labels) => {
                     unknown.fetch_add(1, Ordering::Relaxed);
@@ -152,7 +168,9 @@ impl Model {
             line.write_all(b"\n")
         };
         write_results(output.as_ref(), |file, sep| {
-            self.modes.iter().try_for_each(|mode| write!(file, "{}{sep}", cell(mode.name(), sep)))?;
+            for mode in &self.modes {
+                write!(file, "{}{sep}", cell(mode.name(), sep))?;
+            }
             writeln!(file, "{}{sep}unknown", parts.join(&sep.to_string()))?;
             rows.for_each_batch(|cells, _| {
                 tuples += cells.len() / width;
@@ -161,16 +179,18 @@ impl Model {
                 })
             })
         })?;
-        Ok((tuples, unknown.into_inner()))
+        Ok(ScoreSummary::new(tuples, unknown.into_inner()))
     }
 }
 
 /// With the digits of an `f32`, as the factors have, and then the separator.
 fn write_number(number: f64, sep: char, line: &mut Vec<u8>) -> std::io::Result<()> {
-    match (number as f32).is_normal() {
-        true => line.extend(zmij::Buffer::new().format_finite(number as f32).as_bytes()),
-        false if number == 0.0 => line.push(b'0'),
-        false => write!(line, "{number:.7e}")?,
+    if (number as f32).is_normal() {
+        line.extend(zmij::Buffer::new().format_finite(number as f32).as_bytes());
+    } else if number == 0.0 {
+        line.push(b'0');
+    } else {
+        write!(line, "{number:.7e}")?;
     }
     line.write_all(&[sep as u8])
 }

@@ -1,6 +1,6 @@
 //! The mean direction of some words.
 
-use super::vectors::{Cells, Row, dot, length};
+use super::vectors::{Matrix, Row, dot, length};
 
 /// Words with their cosines to a centroid, falling.
 pub(super) type Ranked = Vec<(usize, f32)>;
@@ -14,7 +14,7 @@ pub(super) struct Centroid {
 }
 
 impl Centroid {
-    pub fn of(unit: &Cells, words: &[usize]) -> Self {
+    pub fn of(unit: &Matrix, words: &[usize]) -> Self {
         let rows = words.iter().map(|&word| unit.row(word));
         let mut cells: Vec<(u32, f32)> = rows
             .flat_map(|(features, values)| features.iter().copied().zip(values.iter().copied()))
@@ -25,7 +25,9 @@ impl Centroid {
             .map(|same| (same[0].0, same.iter().map(|cell| cell.1).sum::<f32>()));
         let (features, mut values): (Vec<u32>, Vec<f32>) = sums.unzip();
         let length = (length(&values) as f32).max(f32::MIN_POSITIVE);
-        values.iter_mut().for_each(|value| *value /= length);
+        for value in &mut values {
+            *value /= length;
+        }
         Self { features, values, length }
     }
 
@@ -33,7 +35,7 @@ impl Centroid {
         (&self.features, &self.values)
     }
 
-    pub fn rank(&self, unit: &Cells, words: &[usize]) -> Ranked {
+    pub fn rank(&self, unit: &Matrix, words: &[usize]) -> Ranked {
         let mut ranked: Ranked =
             words.iter().map(|&word| (word, self.dot(unit.row(word)).min(1.0))).collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -41,17 +43,13 @@ impl Centroid {
     }
 
     fn dot(&self, row: Row) -> f32 {
-        // A centroid of very many words is far longer than any of them.
-        match self.features.len() > 16 * row.0.len() {
-            true => row
-                .0
-                .iter()
-                .zip(row.1)
-                .filter_map(|(feature, value)| {
-                    Some(value * self.values[self.features.binary_search(feature).ok()?])
-                })
-                .sum(),
-            false => dot(self.row(), row),
+        if self.features.len() <= 16 * row.0.len() {
+            return dot(self.row(), row);
         }
+        // A centroid of very many words has far more features than any of them, so a search beats a merge.
+        let product = |(feature, value): (&u32, &f32)| {
+            Some(value * self.values[self.features.binary_search(feature).ok()?])
+        };
+        row.0.iter().zip(row.1).filter_map(product).sum()
     }
 }

@@ -9,39 +9,37 @@ use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::centroids::{Centroid, Ranked};
 use super::kmeans::{bisect, kmeans};
-use super::vectors::{Cells, Vectors};
+use super::vectors::{Matrix, Vectors};
 use crate::io::output::write_lines;
 use crate::io::results::write_results;
 use crate::io::rows::Sheet;
 use crate::io::text::{cell, unguarded};
-use crate::{Choice, Error, ReadOptions, Result};
+use crate::{Choice, Error, ReadOptions, Result, Setting};
 
 /// How clusters are found.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ClusterMethod {
-    /// Repeated bisection, then k-means on the whole
+    /// Repeated bisection, then k-means on the whole.
     #[default]
     Bisection,
-    /// Spherical k-means from random words
+    /// Spherical k-means from random words.
     Kmeans,
 }
 
 impl Choice for ClusterMethod {}
 
 /// Clusters words by their cosines.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Clusterer {
-    /// How to find the clusters
-    #[arg(long, default_value = ClusterMethod::default().name(), ignore_case = true, value_parser = crate::cli::choice::<ClusterMethod>())]
+    /// How the clusters are found.
     pub method: ClusterMethod,
-    /// The starts, of which the best is kept [default: 6 per bisection; 2 to 20 for kmeans, by size]
-    #[arg(long, value_name = "N")]
+    /// The starts, of which the best is kept. By default there are 6 for each bisection, and 2 to 20 for
+    /// k-means, by the size of the job.
     pub restarts: Option<usize>,
-    /// Chooses the starts
-    #[arg(long, default_value_t, value_name = "N")]
+    /// The seed of the starts.
     pub seed: u64,
 }
 
@@ -53,29 +51,33 @@ pub struct Clustering {
 }
 
 impl Clusterer {
-    /// Puts each word in one of `count` clusters.
-    pub fn run(&self, vectors: &Vectors, count: usize) -> Result<Clustering> {
+    /// Puts each word in one of so many clusters. By default there is one per 10 words, and at most 1000.
+    pub fn run(&self, vectors: &Vectors, clusters: Option<usize>) -> Result<Clustering> {
+        let count = clusters.unwrap_or((vectors.len() / 10).clamp(2, 1000).min(vectors.len()));
         let labelled = |(words, _): (Ranked, _)| {
             words.into_iter().map(|(word, cosine)| (vectors.label(word).into_owned(), cosine)).collect()
         };
         Ok(Clustering {
-            clusters: self.find(&vectors.cells.unit(), count)?.into_iter().map(labelled).collect(),
+            clusters: self.find(&vectors.matrix.unit(), count)?.into_iter().map(labelled).collect(),
         })
     }
 
-    pub(super) fn find(&self, unit: &Cells, count: usize) -> Result<Vec<(Ranked, Centroid)>> {
+    pub(super) fn find(&self, unit: &Matrix, count: usize) -> Result<Vec<(Ranked, Centroid)>> {
         if !(1..=unit.len()).contains(&count) {
-            return Err(Error::options(format!("{} words cannot make {count} clusters", unit.len())));
-        } else if self.restarts == Some(0) {
-            return Err(Error::options("--restarts must be 1 or more"));
+            let allowed = format!("from 1 to {}, the number of words", unit.len());
+            return Err(Error::out_of_range(Setting::Clusters, count, allowed));
         }
-        let find = if self.method == ClusterMethod::Kmeans { kmeans } else { bisect };
+        if self.restarts == Some(0) {
+            return Err(Error::out_of_range(Setting::Restarts, 0, "1 or more"));
+        }
+        let partition = match self.method {
+            ClusterMethod::Bisection => bisect(unit, count, self.restarts, self.seed)?,
+            ClusterMethod::Kmeans => kmeans(unit, count, self.restarts, self.seed)?,
+        };
         let mut members = vec![Vec::new(); count];
-        find(unit, count, self.restarts, self.seed)?
-            .cluster_of
-            .into_iter()
-            .enumerate()
-            .for_each(|(word, cluster)| members[cluster].push(word));
+        for (word, &cluster) in partition.cluster_of.iter().enumerate() {
+            members[cluster].push(word);
+        }
         let ranked = |words: &Vec<usize>| {
             let centroid = Centroid::of(unit, words);
             (centroid.rank(unit, words), centroid)
@@ -97,9 +99,10 @@ impl Clustering {
         write_results(path.as_ref(), |file, sep| {
             writeln!(file, "word{sep}cluster{sep}similarity")?;
             write_lines(file, self.clusters.len(), |at, lines| {
-                self.clusters[at].iter().try_for_each(|(word, cosine)| {
-                    writeln!(lines, "{}{sep}{}{sep}{cosine:.4}", cell(word, sep), at + 1)
-                })
+                for (word, cosine) in &self.clusters[at] {
+                    writeln!(lines, "{}{sep}{}{sep}{cosine:.4}", cell(word, sep), at + 1)?;
+                }
+                Ok(())
             })
         })
     }
@@ -140,20 +143,21 @@ impl Clustering {
                 .with_hint("give each word a row with its class"));
         }
         let clustering = |&class: &usize| {
-            let (mut places, mut seen, mut clusters) =
-                (hashbrown::HashMap::new(), hashbrown::HashSet::new(), Vec::new());
-            for (word, class) in
-                sheet.cells(words).zip(sheet.cells(class)).filter(|(word, _)| seen.insert(*word))
-            {
-                let place = *places
-                    .entry(class.to_lowercase())
-                    .or_insert_with(|| (clusters.len(), clusters.push(Vec::new())).0);
+            let mut place_of = hashbrown::HashMap::new();
+            let mut seen = hashbrown::HashSet::new();
+            let mut clusters = Vec::new();
+            for (word, class) in sheet.cells(words).zip(sheet.cells(class)) {
+                if !seen.insert(word) {
+                    continue;
+                }
+                let place = *place_of.entry(class.to_lowercase()).or_insert(clusters.len());
+                if place == clusters.len() {
+                    clusters.push(Vec::new());
+                }
                 clusters[place].push((unguarded(word).to_owned(), 1.0));
             }
-            (
-                if sheet.names[class].is_empty() { "class".into() } else { sheet.names[class].clone() },
-                Self { clusters },
-            )
+            let name = if sheet.names[class].is_empty() { "class" } else { &sheet.names[class] };
+            (name.to_owned(), Self { clusters })
         };
         Ok(classes.iter().map(clustering).collect())
     }

@@ -7,7 +7,7 @@ use super::centroids::Centroid;
 use super::measure::Measure;
 use super::neighbours::{Neighbour, Search};
 use super::postings::Postings;
-use super::vectors::{Cells, dot};
+use super::vectors::{Matrix, dot};
 use crate::Result;
 
 /// The neighbours of a word among which a committee is sought.
@@ -18,7 +18,7 @@ const MOST_ROUNDS: usize = 8;
 /// cosine of a word with its nearest neighbour, as if theirs had been this.
 const THEIR_MEDIAN: f32 = 0.25;
 
-pub(super) struct Thresholds {
+pub(super) struct CommitteeThresholds {
     /// θ₁: the most that two committees may be alike.
     pub apart: f32,
     /// θ₂: a word that is no nearer to any committee is left for the next round.
@@ -29,14 +29,14 @@ pub(super) struct Thresholds {
 
 type Committee = (Vec<usize>, Centroid);
 
-pub(super) fn committees(unit: &Cells) -> Result<(Vec<Committee>, Thresholds)> {
+pub(super) fn committees(unit: &Matrix) -> Result<(Vec<Committee>, CommitteeThresholds)> {
     let mut residues: Vec<usize> = (0..unit.len()).collect();
     let neighbours = Search::new(unit, Measure::Cosine, true)?.nearest(&residues, NEIGHBOURS);
     let mut nearest: Vec<f32> =
         neighbours.iter().map(|near| near.first().map_or(0.0, |nearest| nearest.score)).collect();
-    let scale =
-        (nearest.select_nth_unstable_by(unit.len() / 2, f32::total_cmp).1.to_owned() / THEIR_MEDIAN).min(1.0);
-    let thresholds = Thresholds { apart: 0.35 * scale, covered: 0.25 * scale, sense: 0.18 * scale };
+    let (_, &mut median, _) = nearest.select_nth_unstable_by(unit.len() / 2, f32::total_cmp);
+    let scale = (median / THEIR_MEDIAN).min(1.0);
+    let thresholds = CommitteeThresholds { apart: 0.35 * scale, covered: 0.25 * scale, sense: 0.18 * scale };
 
     let (mut committees, mut postings) = (Vec::new(), Postings::new(unit.width));
     for _ in 0..MOST_ROUNDS {
@@ -69,12 +69,14 @@ pub(super) fn committees(unit: &Cells) -> Result<(Vec<Committee>, Thresholds)> {
 }
 
 /// Of the clusters that average linkage forms, the one with the highest size times mean cosine.
-fn tightest(unit: &Cells, words: Vec<usize>) -> Option<(f32, Vec<usize>)> {
+fn tightest(unit: &Matrix, words: Vec<usize>) -> Option<(f32, Vec<usize>)> {
+    if words.len() < 2 {
+        return None;
+    }
     let pairs = (0..words.len()).flat_map(|a| (a + 1..words.len()).map(move |b| (a, b)));
     let mut distances: Vec<f32> =
         pairs.map(|(a, b)| 1.0 - dot(unit.row(words[a]), unit.row(words[b]))).collect();
-    let dendrogram =
-        (words.len() > 1).then(|| kodama::linkage(&mut distances, words.len(), kodama::Method::Average))?;
+    let dendrogram = kodama::linkage(&mut distances, words.len(), kodama::Method::Average);
     // Each cluster with the sum of the cosines between its members.
     let mut clusters: Vec<(f32, Vec<usize>)> = words.iter().map(|&word| (0.0, vec![word])).collect();
     for step in dendrogram.steps() {

@@ -9,11 +9,15 @@ use hashbrown::HashMap;
 use serde::Serialize;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-use super::clustering::Clustering;
+use super::clustering::{Clusterer, Clustering};
+use super::vectors::Vectors;
 use crate::io::output::write_lines;
 use crate::io::results::write_results;
 use crate::io::text::{Shortest, cell};
-use crate::{Choice, Error, Result, Tensor};
+use crate::{Choice, Context, Error, Note, Operation, Result, Setting, Tensor, Weighting, message};
+
+/// Without given clusters, only so many of the most frequent nouns are clustered, which bounds the time.
+const MOST_CLUSTERED_NOUNS: usize = 10_000;
 
 /// A verb, perhaps with a preposition, and a noun.
 #[derive(Clone, Debug, Serialize)]
@@ -27,11 +31,11 @@ pub struct Expression {
     pub count: f64,
     /// A(v→n): the noun's part in the divergence of the verb's nouns from all nouns.
     pub verb_preference: f64,
-    /// R(v→n): that as a share of the verb's preference for the noun's whole cluster.
+    /// R(v→n): that as a fraction of the verb's preference for the noun's whole cluster.
     pub verb_ratio: f64,
     /// A(n→v): the verb's part in the divergence of the noun's verbs from all verbs.
     pub noun_preference: f64,
-    /// R(n→v): that as a share of the whole cluster's preference for the verb.
+    /// R(n→v): that as a fraction of the whole cluster's preference for the verb.
     pub noun_ratio: f64,
     /// Their pointwise mutual information.
     pub pmi: f64,
@@ -45,22 +49,22 @@ pub struct Expression {
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ExpressionScore {
-    /// The product of both ratios, the roots of both preferences, and ln(1 + count)
+    /// The product of both ratios, the roots of both preferences, and ln(1 + count).
     #[default]
     Combined,
-    /// A(v→n)
+    /// A(v→n).
     VerbPreference,
-    /// R(v→n)
+    /// R(v→n).
     VerbRatio,
-    /// A(n→v)
+    /// A(n→v).
     NounPreference,
-    /// R(n→v)
+    /// R(n→v).
     NounRatio,
-    /// Baseline: pointwise mutual information
+    /// Baseline: pointwise mutual information.
     Pmi,
-    /// Baseline: lexical fixedness
+    /// Baseline: lexical fixedness.
     Fixedness,
-    /// Baseline: the count
+    /// Baseline: the count.
     Frequency,
 }
 
@@ -78,6 +82,47 @@ impl FromStr for Thresholds {
         let numbers =
             numbers.filter(|numbers| numbers.len() <= 4).ok_or("give up to four numbers, as in 0.1,0.8")?;
         Ok(Self(std::array::from_fn(|at| numbers.get(at).copied().unwrap_or(0.0))))
+    }
+}
+
+/// Which expressions to keep, and in what order.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Selection {
+    /// What they are ranked by.
+    pub by: ExpressionScore,
+    /// What their measures must reach.
+    pub thresholds: Thresholds,
+    /// A noun or a verb that they must have. A verb also matches with any particle or preposition.
+    pub word: Option<String>,
+}
+
+/// The outcome of [`expressions`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Expressions {
+    /// In the matrix's order, until [`Expressions::select`] ranks them.
+    pub candidates: Vec<Expression>,
+    /// What was left out.
+    pub notes: Vec<Note>,
+}
+
+impl Expressions {
+    /// The default of the least count of a candidate.
+    pub const MIN_FREQUENCY: f64 = 3.0;
+
+    /// Keeps some of the candidates, and ranks them.
+    #[must_use]
+    pub fn select(mut self, selection: &Selection) -> Self {
+        self.candidates.retain(|candidate| candidate.passes(selection.thresholds));
+        if let Some(word) = &selection.word {
+            self.candidates.retain(|candidate| candidate.has_word(word));
+        }
+        if self.candidates.is_empty() {
+            self.notes.push(Note::NoCandidateLeft);
+        }
+        Expression::rank(&mut self.candidates, selection.by);
+        self
     }
 }
 
@@ -116,6 +161,10 @@ impl Expression {
         self.measures().iter().zip(thresholds.0).all(|(&measure, least)| least == 0.0 || measure >= least)
     }
 
+    fn has_word(&self, word: &str) -> bool {
+        self.noun == word || self.verb == word || self.verb.split(['+', '_']).next() == Some(word)
+    }
+
     /// Sorts expressions by a score, falling, and equal ones by their counts.
     pub fn rank(expressions: &mut [Self], by: ExpressionScore) {
         expressions.sort_by(|a, b| b.score(by).total_cmp(&a.score(by)).then(b.count.total_cmp(&a.count)));
@@ -130,32 +179,61 @@ impl Expression {
             write_lines(file, expressions.len(), |at, line| {
                 let Self { verb, noun, count, .. } = &expressions[at];
                 write!(line, "{}{sep}{}{sep}{}", cell(verb, sep), cell(noun, sep), Shortest(*count))?;
-                expressions[at]
-                    .measures()
-                    .iter()
-                    .try_for_each(|&measure| write!(line, "{sep}{}", Shortest(measure as f32)))?;
+                for measure in expressions[at].measures() {
+                    write!(line, "{sep}{}", Shortest(measure as f32))?;
+                }
                 writeln!(line)
             })
         })
     }
 }
 
-/// Scores each entry of a verb × noun matrix that counts at least `least` and whose noun has a
+/// Scores each entry of a verb × noun matrix that counts at least `min_frequency` and whose noun has a
 /// cluster. In a cluster's sums, a negative preference or PMI is 0, as that of an unseen pair is.
-pub fn expressions(pairs: &Tensor, nouns: &Clustering, least: f64) -> Result<Vec<Expression>> {
+///
+/// Without `clusters`, the 10,000 most frequent nouns are clustered by their PMI with these verbs.
+pub fn expressions(pairs: &Tensor, clusters: Option<&Clustering>, min_frequency: f64) -> Result<Expressions> {
     if pairs.order() != 2 || pairs.summary().smallest < 0.0 {
-        return Err(Error::data("expressions need a matrix of counts, verbs by nouns")
-            .with_hint("`polyad count --context verb-preposition` or `verb-object` makes one"));
+        let [first, second] =
+            [Context::VerbPreposition, Context::VerbObject].map(|context| Setting::Context.to(context));
+        return Err(Error::data("expressions need a matrix of counts, verbs by nouns").with_hint(message![
+            Operation::Count,
+            " makes one with ",
+            first,
+            " or ",
+            second
+        ]));
     }
-    let (mut cluster_of, mut sizes) = (vec![None; pairs.shape()[1]], vec![0.0; nouns.clusters.len()]);
-    for (cluster, (noun, _)) in nouns
-        .clusters
-        .iter()
-        .enumerate()
-        .flat_map(|(at, members)| members.iter().map(move |member| (at, member)))
-    {
-        pairs.modes()[1].find(noun).into_iter().for_each(|row| cluster_of[row] = Some(cluster));
-        sizes[cluster] += 1.0;
+    let clusters = match clusters {
+        Some(given) => given,
+        None => &cluster_nouns(pairs)?,
+    };
+    let candidates = score_candidates(pairs, clusters, min_frequency)?;
+    let frequent = pairs.values().iter().filter(|&&count| count >= min_frequency).count();
+    let mut notes = Vec::new();
+    if frequent > candidates.len() {
+        notes.push(Note::CandidatesWithoutScore {
+            unclustered: frequent - candidates.len(),
+            candidates: frequent,
+        });
+    }
+    Ok(Expressions { candidates, notes })
+}
+
+fn cluster_nouns(pairs: &Tensor) -> Result<Clustering> {
+    let nouns =
+        Vectors::of_tensor(pairs, 1, Weighting::Pmi)?.most_frequent(MOST_CLUSTERED_NOUNS, |_| true)?;
+    Clusterer::default().run(&nouns, None)
+}
+
+fn score_candidates(pairs: &Tensor, nouns: &Clustering, min_frequency: f64) -> Result<Vec<Expression>> {
+    let mut cluster_of = vec![None; pairs.shape()[1]];
+    for (cluster, members) in nouns.clusters.iter().enumerate() {
+        for (noun, _) in members {
+            if let Some(row) = pairs.modes()[1].find(noun) {
+                cluster_of[row] = Some(cluster);
+            }
+        }
     }
     let (summary, counts) = (pairs.summary(), pairs.values());
     let rows = |entry: usize| [0, 1].map(|mode| pairs.indices(mode)[entry] as usize);
@@ -165,10 +243,12 @@ pub fn expressions(pairs: &Tensor, nouns: &Clustering, least: f64) -> Result<Vec
     let term = |mode: usize, entry: usize| counts[entry] / total(mode, entry) * pmi(entry);
     let mut strengths = [0, 1].map(|mode| vec![0.0; pairs.shape()[mode]]);
     for entry in 0..counts.len() {
-        (0..2).for_each(|mode| strengths[mode][rows(entry)[mode]] += term(mode, entry));
+        for (mode, strengths) in strengths.iter_mut().enumerate() {
+            strengths[rows(entry)[mode]] += term(mode, entry);
+        }
     }
-    let share = |part: f64, whole: f64| if whole > 1e-12 { part / whole } else { 0.0 };
-    let preference = |mode: usize, entry: usize| share(term(mode, entry), strengths[mode][rows(entry)[mode]]);
+    let ratio = |part: f64, whole: f64| if whole > 1e-12 { part / whole } else { 0.0 };
+    let preference = |mode: usize, entry: usize| ratio(term(mode, entry), strengths[mode][rows(entry)[mode]]);
     let parts = |entry: usize| {
         [preference(0, entry), preference(1, entry), pmi(entry), pmi(entry).max(0.0).powi(2)]
             .map(|part| part.max(0.0))
@@ -177,26 +257,28 @@ pub fn expressions(pairs: &Tensor, nouns: &Clustering, least: f64) -> Result<Vec
     let clustered =
         || (0..counts.len()).filter_map(|entry| Some((entry, (rows(entry)[0], cluster_of[rows(entry)[1]]?))));
     let mut sums: HashMap<(usize, usize), [f64; 4]> = HashMap::new();
-    clustered().for_each(|(entry, key)| {
-        sums.entry(key).or_default().iter_mut().zip(parts(entry)).for_each(|(sum, part)| *sum += part)
-    });
+    for (entry, key) in clustered() {
+        for (sum, part) in sums.entry(key).or_default().iter_mut().zip(parts(entry)) {
+            *sum += part;
+        }
+    }
     if sums.is_empty() {
         return Err(Error::data(format!("no {} of the matrix is in a cluster", pairs.modes()[1].name())));
     }
     let expression = |(entry, key): (usize, (usize, usize))| {
-        let (own, sums, size) = (parts(entry), sums[&key], sizes[key.1]);
-        let variance = share(sums[3] - sums[2] * sums[2] / size, size - 1.0);
+        let (own, sums, size) = (parts(entry), sums[&key], nouns.clusters[key.1].len() as f64);
+        let variance = ratio(sums[3] - sums[2] * sums[2] / size, size - 1.0);
         Expression {
             verb: pairs.modes()[0].label(rows(entry)[0]).into_owned(),
             noun: pairs.modes()[1].label(rows(entry)[1]).into_owned(),
             count: counts[entry],
             verb_preference: preference(0, entry),
-            verb_ratio: share(own[0], sums[0]),
+            verb_ratio: ratio(own[0], sums[0]),
             noun_preference: preference(1, entry),
-            noun_ratio: share(own[1], sums[1]),
+            noun_ratio: ratio(own[1], sums[1]),
             pmi: pmi(entry),
             fixedness: if variance > 1e-12 { (own[2] - sums[2] / size) / variance.sqrt() } else { 0.0 },
         }
     };
-    Ok(clustered().filter(|&(entry, _)| counts[entry] >= least).map(expression).collect())
+    Ok(clustered().filter(|&(entry, _)| counts[entry] >= min_frequency).map(expression).collect())
 }

@@ -6,8 +6,8 @@ use std::f64::consts::LN_2;
 use serde::Serialize;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-use super::vectors::{Cells, length};
-use crate::{Choice, Error, Result};
+use super::vectors::{Matrix, length};
+use crate::{Choice, Error, Hint, Result, Setting};
 
 /// How two vectors are compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumMessage, IntoStaticStr, VariantArray)]
@@ -15,23 +15,23 @@ use crate::{Choice, Error, Result};
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Measure {
-    /// v·w / (|v|·|w|)
+    /// The similarity v·w / (|v|·|w|).
     #[default]
     Cosine,
-    /// Σ min / Σ max
+    /// The similarity Σ min / Σ max.
     Jaccard,
-    /// 2·Σ min / Σ (v + w)
+    /// The similarity 2·Σ min / Σ (v + w).
     Dice,
-    /// The distance Σ |v − w|
+    /// The distance Σ |v − w|.
     Manhattan,
-    /// The distance √Σ (v − w)²
+    /// The distance √Σ (v − w)².
     Euclidean,
-    /// The divergence Σ p·ln(p/q), with p the word's and q its neighbour's vector over their sums
+    /// The divergence Σ p·ln(p/q), with p the word's and q its neighbour's vector over their sums.
     Kl,
-    /// The mean KL divergence of p and of q from their mean
+    /// The mean KL divergence of p and of q from their mean.
     #[strum(to_string = "jensen-shannon", serialize = "js")]
     JensenShannon,
-    /// The KL divergence of p from 0.99·q + 0.01·p
+    /// The KL divergence of p from 0.99·q + 0.01·p.
     Skew,
 }
 
@@ -41,7 +41,7 @@ const SKEW: f64 = 0.99;
 
 /// What a measure needs of one vector.
 #[derive(Clone, Copy)]
-pub(super) struct Own {
+pub(super) struct Magnitude {
     /// Σ |v|, or for the Euclidean distance Σ v².
     size: f64,
     nonzeros: u32,
@@ -68,33 +68,40 @@ pub(super) use specialized;
 impl Measure {
     /// Whether a smaller score means more alike.
     pub fn is_distance(self) -> bool {
-        !matches!(self, Self::Cosine | Self::Jaccard | Self::Dice)
+        match self {
+            Self::Cosine | Self::Jaccard | Self::Dice => false,
+            Self::Manhattan | Self::Euclidean | Self::Kl | Self::JensenShannon | Self::Skew => true,
+        }
     }
 
     /// Whether two vectors can be near without sharing a feature.
     pub(super) fn is_geometric(self) -> bool {
-        matches!(self, Self::Manhattan | Self::Euclidean)
+        match self {
+            Self::Manhattan | Self::Euclidean => true,
+            Self::Cosine | Self::Jaccard | Self::Dice | Self::Kl | Self::JensenShannon | Self::Skew => false,
+        }
     }
 
     /// The vectors as this measure takes them.
-    pub(super) fn prepare(self, cells: &Cells) -> Result<Cells> {
-        if self != Self::Cosine && !self.is_geometric() && cells.values.iter().any(|&value| value < 0.0) {
-            return Err(Error::options(
-                "this measure needs values of 0 or more, but the vectors have negative ones",
-            )
-            .with_hint("cosine, manhattan and euclidean take any sign"));
+    pub(super) fn prepare(self, matrix: &Matrix) -> Result<Matrix> {
+        if self != Self::Cosine && !self.is_geometric() && matrix.values.iter().any(|&value| value < 0.0) {
+            let mut error = Error::inapplicable(Setting::Measure.to(self), "vectors with negative values");
+            for signed in [Self::Cosine, Self::Manhattan, Self::Euclidean] {
+                error = error.with_hint(Hint::pass(Setting::Measure.to(signed)));
+            }
+            return Err(error);
         }
         Ok(match self {
-            Self::Cosine => cells.scaled(length),
-            Self::Kl | Self::JensenShannon | Self::Skew => cells.scaled(|row| Self::Kl.own(row).size),
-            _ => cells.clone(),
+            Self::Cosine => matrix.scaled(length),
+            Self::Kl | Self::JensenShannon | Self::Skew => matrix.scaled(|row| Self::Kl.magnitude(row).size),
+            Self::Jaccard | Self::Dice | Self::Manhattan | Self::Euclidean => matrix.clone(),
         })
     }
 
-    pub(super) fn own(self, values: &[f32]) -> Own {
+    pub(super) fn magnitude(self, values: &[f32]) -> Magnitude {
         let power = if self == Self::Euclidean { 2 } else { 1 };
         let size = values.iter().map(|&value| f64::from(value).abs().powi(power)).sum();
-        Own { size, nonzeros: values.iter().filter(|&&value| value != 0.0).count() as u32 }
+        Magnitude { size, nonzeros: values.iter().filter(|&&value| value != 0.0).count() as u32 }
     }
 
     /// For two values that are not 0.
@@ -114,7 +121,7 @@ impl Measure {
     }
 
     #[inline(always)]
-    pub(super) fn finish(self, Overlap { sum, features }: Overlap, v: Own, w: Own) -> f32 {
+    pub(super) fn finish(self, Overlap { sum, features }: Overlap, v: Magnitude, w: Magnitude) -> f32 {
         let score = match self {
             Self::Cosine => return sum.clamp(-1.0, 1.0) as f32,
             Self::Jaccard => sum / (v.size + w.size - sum),
@@ -146,7 +153,9 @@ impl Measure {
                 add(lane, v[lane], w[lane]);
             }
         }
-        v_rest.iter().zip(w_rest).for_each(|(&v, &w)| add(0, v, w));
+        for (&v, &w) in v_rest.iter().zip(w_rest) {
+            add(0, v, w);
+        }
         Overlap { sum: sums.iter().sum(), features: counts.iter().sum() }
     }
 }

@@ -8,16 +8,16 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::measure::{Measure, Overlap, Own, specialized};
+use super::measure::{Magnitude, Measure, Overlap, specialized};
 use super::postings::Postings;
-use super::vectors::{Cells, Vectors, for_each_shared};
+use super::vectors::{Matrix, Vectors, for_each_shared};
 use crate::dense::{RowMajor, multiply, vectorized};
 use crate::io::output::write_lines;
 use crate::io::results::write_results;
 use crate::io::text::{Shortest, cell};
-use crate::{Error, Result};
+use crate::{Error, Note, Result};
 
-/// The words that one task takes, and the others that it meets at a time. Both stay in the cache.
+/// The words that one task takes, and the others that it compares them with at a time. Both stay in the cache.
 const QUERIES: usize = 192;
 const TILE: usize = 1024;
 /// About how many neighbours are held before they are written.
@@ -32,7 +32,31 @@ pub struct Neighbour {
     pub score: f32,
 }
 
-/// The best scores that one word has met, where higher is better.
+/// The outcome of [`Vectors::neighbours`]. It iterates over the nearest words.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Neighbours {
+    /// The nearest first.
+    pub nearest: Vec<Neighbour>,
+    /// Why there are none, if the measure is the reason.
+    pub notes: Vec<Note>,
+}
+
+impl Neighbours {
+    /// How many are listed by default.
+    pub const TOP: usize = 10;
+}
+
+impl IntoIterator for Neighbours {
+    type Item = Neighbour;
+    type IntoIter = std::vec::IntoIter<Neighbour>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.nearest.into_iter()
+    }
+}
+
+/// One word's best scores so far, where higher is better.
 struct Best {
     word: usize,
     count: usize,
@@ -47,7 +71,7 @@ impl Best {
         if score > self.least && word != self.word {
             self.found.push(Neighbour { word, score });
             if self.found.len() / 2 >= self.count {
-                self.settle();
+                self.prune();
             }
         }
     }
@@ -58,35 +82,44 @@ impl Best {
         let (lines, rest) = scores.as_chunks::<16>();
         for (line, first) in lines.iter().zip((first..).step_by(16)) {
             if line.iter().fold(false, |any, &score| any | (score > self.least)) {
-                line.iter().zip(first..).for_each(|(&score, word)| self.offer(word, score));
+                for (&score, word) in line.iter().zip(first..) {
+                    self.offer(word, score);
+                }
             }
         }
-        rest.iter().zip(first + 16 * lines.len()..).for_each(|(&score, word)| self.offer(word, score));
+        for (&score, word) in rest.iter().zip(first + 16 * lines.len()..) {
+            self.offer(word, score);
+        }
     }
 
     /// The sort is stable, so of equals the first words stay.
-    fn settle(&mut self) {
+    fn prune(&mut self) {
         self.found.sort_by(|a, b| b.score.total_cmp(&a.score));
         self.found.truncate(self.count);
-        self.least = self.found.get(self.count.wrapping_sub(1)).map_or(self.least, |last| last.score);
+        if self.found.len() == self.count
+            && let Some(last) = self.found.last()
+        {
+            self.least = last.score;
+        }
     }
 }
 
 pub(super) struct Search {
     measure: Measure,
-    cells: Cells,
-    own: Vec<Own>,
+    matrix: Matrix,
+    magnitudes: Vec<Magnitude>,
     /// For sparse vectors, unless only one pair is compared.
     postings: Option<Postings>,
 }
 
 impl Search {
-    pub fn new(cells: &Cells, measure: Measure, is_indexed: bool) -> Result<Self> {
-        let cells = measure.prepare(cells)?;
-        let own = (0..cells.len()).into_par_iter().map(|word| measure.own(cells.row(word).1)).collect();
-        let is_indexed = is_indexed && !cells.is_dense;
-        let cells = if is_indexed { cells.shared() } else { cells };
-        Ok(Self { measure, postings: is_indexed.then(|| Postings::of(&cells)), cells, own })
+    pub fn new(matrix: &Matrix, measure: Measure, is_indexed: bool) -> Result<Self> {
+        let matrix = measure.prepare(matrix)?;
+        let magnitudes =
+            (0..matrix.len()).into_par_iter().map(|word| measure.magnitude(matrix.row(word).1)).collect();
+        let is_indexed = is_indexed && !matrix.is_dense;
+        let matrix = if is_indexed { matrix.without_unique_features() } else { matrix };
+        Ok(Self { measure, postings: is_indexed.then(|| Postings::of(&matrix)), matrix, magnitudes })
     }
 
     pub fn nearest(&self, words: &[usize], count: usize) -> Vec<Vec<Neighbour>> {
@@ -95,7 +128,9 @@ impl Search {
             let best = |&word: &usize| Best { word, count, least: f32::NEG_INFINITY, found: Vec::new() };
             let mut best: Vec<Best> = words.iter().map(best).collect();
             match &self.postings {
-                None if self.cells.is_dense && self.measure == Measure::Cosine => self.by_products(&mut best),
+                None if self.matrix.is_dense && self.measure == Measure::Cosine => {
+                    self.by_products(&mut best)
+                }
                 None => {
                     specialized!(self.measure, MEASURE => vectorized(#[inline(always)] || self.by_pairs(MEASURE, sign, &mut best)))
                 }
@@ -104,10 +139,11 @@ impl Search {
                 }
             }
             best.into_iter().map(move |mut best| {
-                best.settle();
+                best.prune();
                 let most = if self.measure == Measure::Cosine { 1.0 } else { f32::INFINITY };
                 best.found
                     .iter()
+                    // Adding 0 turns −0 into 0.
                     .map(|found| Neighbour { score: (sign * found.score).min(most) + 0.0, ..*found })
                     .collect()
             })
@@ -116,9 +152,8 @@ impl Search {
     }
 
     fn by_products(&self, best: &mut [Best]) {
-        let Ok(all) = ArrayView2::from_shape((self.cells.len(), self.cells.width), &self.cells.values) else {
-            return;
-        };
+        let all = ArrayView2::from_shape((self.matrix.len(), self.matrix.width), &self.matrix.values)
+            .expect("dense rows all have the same width");
         let queries = all.select(Axis(0), &best.iter().map(|best| best.word).collect::<Vec<_>>());
         let mut scores = Array2::zeros((best.len(), TILE));
         for (tile, first) in all.axis_chunks_iter(Axis(0), TILE).zip((0..).step_by(TILE)) {
@@ -137,12 +172,13 @@ impl Search {
 
     #[inline(always)]
     fn overlap(&self, measure: Measure, word: usize, other: usize) -> Overlap {
-        let (a, b, mut overlap) = (self.cells.row(word), self.cells.row(other), Overlap::default());
-        if self.cells.is_dense {
+        let (a, b, mut overlap) = (self.matrix.row(word), self.matrix.row(other), Overlap::default());
+        if self.matrix.is_dense {
             return measure.overlap(a.1, b.1);
         }
         for_each_shared(a, b, |v, w| {
-            overlap = Overlap { sum: overlap.sum + measure.term(v, w), features: overlap.features + 1 }
+            overlap.sum += measure.term(v, w);
+            overlap.features += 1;
         });
         overlap
     }
@@ -151,13 +187,16 @@ impl Search {
     #[inline(always)]
     fn offer(&self, measure: Measure, sign: f32, best: &mut Best, other: usize, overlap: Overlap) {
         if overlap.features > 0 || measure.is_geometric() {
-            best.offer(other, sign * measure.finish(overlap, self.own[best.word], self.own[other]));
+            best.offer(
+                other,
+                sign * measure.finish(overlap, self.magnitudes[best.word], self.magnitudes[other]),
+            );
         }
     }
 
     #[inline(always)]
     fn by_pairs(&self, measure: Measure, sign: f32, best: &mut [Best]) {
-        for other in 0..self.cells.len() {
+        for other in 0..self.matrix.len() {
             for best in best.iter_mut() {
                 let overlap = self.overlap(measure, best.word, other);
                 self.offer(measure, sign, best, other, overlap);
@@ -167,9 +206,9 @@ impl Search {
 
     #[inline(always)]
     fn by_postings(&self, measure: Measure, sign: f32, postings: &Postings, best: &mut [Best]) {
-        let mut overlaps = vec![Overlap::default(); self.cells.len()];
+        let mut overlaps = vec![Overlap::default(); self.matrix.len()];
         for best in best {
-            postings.for_each_shared(self.cells.row(best.word), |other, v, w| {
+            postings.for_each_shared(self.matrix.row(best.word), |other, v, w| {
                 overlaps[other].sum += measure.term(v, w);
                 overlaps[other].features += 1;
             });
@@ -181,7 +220,7 @@ impl Search {
 }
 
 impl Vectors {
-    fn check(&self, words: &[usize]) -> Result<()> {
+    pub(super) fn check(&self, words: &[usize]) -> Result<()> {
         match words.iter().find(|&&word| word >= self.len()) {
             Some(word) => Err(Error::options(format!("there is no word {word} among {}", self.len()))),
             None => Ok(()),
@@ -191,24 +230,29 @@ impl Vectors {
     /// How near the second word is to the first.
     pub fn similarity(&self, word: usize, other: usize, measure: Measure) -> Result<f32> {
         self.check(&[word, other])?;
-        let search = Search::new(&self.cells.subset(&[word, other]), measure, false)?;
-        Ok(measure.finish(search.overlap(measure, 0, 1), search.own[0], search.own[1]))
+        let search = Search::new(&self.matrix.subset(&[word, other]), measure, false)?;
+        Ok(measure.finish(search.overlap(measure, 0, 1), search.magnitudes[0], search.magnitudes[1]))
     }
 
-    /// A word's `count` nearest others, nearest first. There are fewer if few words overlap with it.
-    pub fn neighbours(&self, word: usize, count: usize, measure: Measure) -> Result<Vec<Neighbour>> {
+    /// A word's `count` nearest others. There are fewer if few words overlap with it.
+    pub fn neighbours(&self, word: usize, count: usize, measure: Measure) -> Result<Neighbours> {
         self.check(&[word])?;
-        Ok(Search::new(&self.cells, measure, true)?.nearest(&[word], count).concat())
+        let nearest = Search::new(&self.matrix, measure, true)?.nearest(&[word], count).concat();
+        let mut notes = Vec::new();
+        if nearest.is_empty() && count > 0 && measure == Measure::Kl {
+            notes.push(Note::NoFiniteDivergence);
+        }
+        Ok(Neighbours { nearest, notes })
     }
 
     /// As [`Vectors::neighbours`], for every word.
     pub fn all_neighbours(&self, count: usize, measure: Measure) -> Result<Vec<Vec<Neighbour>>> {
-        Ok(Search::new(&self.cells, measure, true)?.nearest(&(0..self.len()).collect::<Vec<_>>(), count))
+        Ok(Search::new(&self.matrix, measure, true)?.nearest(&(0..self.len()).collect::<Vec<_>>(), count))
     }
 
     /// Writes every word's neighbours as TSV, or CSV if the name says so, holding only some at a time.
     pub fn write_neighbours(&self, count: usize, measure: Measure, path: impl AsRef<Path>) -> Result<()> {
-        let search = Search::new(&self.cells, measure, true)?;
+        let search = Search::new(&self.matrix, measure, true)?;
         write_results(path.as_ref(), |file, sep| {
             let labels: Vec<String> =
                 (0..self.len()).map(|word| cell(&self.label(word), sep).into_owned()).collect();
@@ -219,15 +263,11 @@ impl Vectors {
             {
                 let nearest = search.nearest(words, count);
                 write_lines(file, words.len(), |at, lines| {
-                    nearest[at].iter().try_for_each(|near| {
-                        writeln!(
-                            lines,
-                            "{}{sep}{}{sep}{}",
-                            labels[words[at]],
-                            labels[near.word],
-                            Shortest(near.score)
-                        )
-                    })
+                    let label = &labels[words[at]];
+                    for near in &nearest[at] {
+                        writeln!(lines, "{label}{sep}{}{sep}{}", labels[near.word], Shortest(near.score))?;
+                    }
+                    Ok(())
                 })?;
             }
             Ok(())

@@ -1,6 +1,6 @@
-//! Sparse vectors by feature, so that one vector meets only those that it overlaps.
+//! Sparse vectors by feature, so that one vector is compared only with those that it overlaps.
 
-use super::vectors::{Cells, Row};
+use super::vectors::{Matrix, Row};
 
 pub(super) struct Postings {
     /// By feature: the vectors that have it, each with its value.
@@ -13,17 +13,18 @@ impl Postings {
         Self { lists: vec![Vec::new(); width], len: 0 }
     }
 
-    pub fn of(cells: &Cells) -> Self {
-        let mut postings = Self::new(cells.width);
-        (0..cells.len()).for_each(|row| postings.push(cells.row(row)));
+    pub fn of(matrix: &Matrix) -> Self {
+        let mut postings = Self::new(matrix.width);
+        for row in 0..matrix.len() {
+            postings.push(matrix.row(row));
+        }
         postings
     }
 
     pub fn push(&mut self, (features, values): Row) {
-        features
-            .iter()
-            .zip(values)
-            .for_each(|(&feature, &value)| self.lists[feature as usize].push((self.len as u32, value)));
+        for (&feature, &value) in features.iter().zip(values) {
+            self.lists[feature as usize].push((self.len as u32, value));
+        }
         self.len += 1;
     }
 

@@ -12,12 +12,13 @@ use strum::{EnumMessage, IntoStaticStr, VariantArray};
 use super::centroids::{Centroid, Ranked};
 use super::clustering::{ClusterMethod, Clusterer};
 use super::committees::committees;
+use super::neighbours::Neighbour;
 use super::postings::Postings;
-use super::vectors::{Cells, Vectors, dot, length};
+use super::vectors::{Matrix, Vectors, dot, length};
 use crate::io::output::write_lines;
 use crate::io::results::write_results;
 use crate::io::text::cell;
-use crate::{Choice, Error, Kind, Model, Result, Tensor, Weighting};
+use crate::{Choice, Error, Kind, Model, Result, Setting, Tensor, Value, Weighting, message};
 
 const MOST_SENSES: usize = 8;
 
@@ -27,31 +28,28 @@ const MOST_SENSES: usize = 8;
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum SenseMethod {
-    /// k-means, then subtraction of each cluster's dimensions
+    /// Clusters from k-means, then subtraction of each cluster's dimensions.
     #[default]
     KmeansNmf,
-    /// Committees, then subtraction of each one's dimensions
+    /// Committees, then subtraction of each one's dimensions.
     CbcNmf,
-    /// k-means alone, which gives each word one sense
+    /// Clusters from k-means alone, which give each word one sense.
     Kmeans,
-    /// Clustering by Committee, which subtracts each committee's features
+    /// Clustering by Committee, which subtracts each committee's features.
     Cbc,
 }
 
 impl Choice for SenseMethod {}
 
 /// How senses are found.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SenseOptions {
-    /// The number of k-means clusters [default: 12 per 100 nouns]
-    #[arg(long, short = 'k', value_name = "N")]
+    /// The number of k-means clusters. By default there are 12 per 100 nouns.
     pub clusters: Option<usize>,
-    /// A dimension is subtracted if it explains more than this share of a cluster
-    #[arg(long, default_value_t = Self::default().salience, value_name = "SHARE")]
+    /// A dimension is subtracted if it explains more than this fraction of a cluster.
     pub salience: f32,
-    /// Chooses the starts
-    #[arg(long, default_value_t, value_name = "N")]
+    /// The seed of the starts.
     pub seed: u64,
 }
 
@@ -82,6 +80,9 @@ pub struct Inventory {
 }
 
 impl Inventory {
+    /// How many members stand for a sense in a table.
+    pub const LISTED_MEMBERS: usize = 10;
+
     /// The most central other nouns of a word's sense, which say what it is.
     pub fn members(&self, word: usize, sense: Sense) -> impl Iterator<Item = usize> {
         self.clusters[sense.cluster].iter().copied().filter(move |&member| member != word)
@@ -92,22 +93,14 @@ impl Inventory {
         write_results(path.as_ref(), |file, sep| {
             writeln!(file, "word{sep}sense{sep}cluster{sep}similarity{sep}members")?;
             write_lines(file, self.senses.len(), |word, lines| {
-                self.senses[word].iter().zip(1..).try_for_each(|(&sense, number)| {
-                    let members = self
-                        .members(word, sense)
-                        .take(10)
-                        .map(|member| nouns.label(member))
-                        .collect::<Vec<_>>()
-                        .join(" ");
-                    let (label, cluster) = (nouns.label(word), sense.cluster + 1);
-                    writeln!(
-                        lines,
-                        "{}{sep}{number}{sep}{cluster}{sep}{:.4}{sep}{}",
-                        cell(&label, sep),
-                        sense.similarity,
-                        cell(&members, sep)
-                    )
-                })
+                let label = nouns.label(word);
+                for (&sense, number) in self.senses[word].iter().zip(1..) {
+                    let members = self.members(word, sense).take(Self::LISTED_MEMBERS);
+                    let members = members.map(|member| nouns.label(member)).collect::<Vec<_>>().join(" ");
+                    write!(lines, "{}{sep}{number}{sep}{}{sep}", cell(&label, sep), sense.cluster + 1)?;
+                    writeln!(lines, "{:.4}{sep}{}", sense.similarity, cell(&members, sep))?;
+                }
+                Ok(())
             })
         })
     }
@@ -117,11 +110,11 @@ impl Inventory {
 #[derive(Debug)]
 pub struct SenseSpace {
     nouns: Vectors,
-    unit: Cells,
+    unit: Matrix,
     /// Nouns × dimensions: the occurrences that each dimension explains.
-    noun_loads: Array2<f32>,
-    /// Dependencies × dimensions: the share of each that a dimension explains.
-    feature_loads: Array2<f32>,
+    noun_loadings: Array2<f32>,
+    /// Dependencies × dimensions: the fraction of each that a dimension explains.
+    feature_loadings: Array2<f32>,
 }
 
 /// Clusters, ready to take words.
@@ -137,49 +130,65 @@ impl Clusters {
             .map(|(ranked, centroid)| (ranked.iter().map(|member| member.0).collect::<Vec<_>>(), centroid))
             .unzip();
         let mut postings = Postings::new(width);
-        centroids.iter().for_each(|centroid| postings.push(centroid.row()));
+        for centroid in &centroids {
+            postings.push(centroid.row());
+        }
         Self { members, centroids, postings }
     }
 }
 
-fn nearest(cosines: impl IntoIterator<Item = (usize, f32)>) -> Option<Sense> {
-    let best = cosines.into_iter().reduce(|best, other| if other.1 > best.1 { other } else { best });
-    best.filter(|best| best.1 > 0.0).map(|(cluster, similarity)| Sense { cluster, similarity })
+/// The first cluster with the highest cosine, if that is above 0. `dots` are of a vector of this length.
+fn nearest(dots: &[f32], length: f32) -> Option<Sense> {
+    let mut best = Sense { cluster: 0, similarity: 0.0 };
+    for (cluster, dot) in dots.iter().enumerate() {
+        let similarity = dot / length;
+        if similarity > best.similarity {
+            best = Sense { cluster, similarity };
+        }
+    }
+    (best.similarity > 0.0).then_some(best)
+}
+
+/// The model's vectors for some rows of a mode of the counts. A label that it lacks gets zeros.
+fn loadings(
+    model: &Model,
+    counts: &Tensor,
+    mode: usize,
+    rows: impl ExactSizeIterator<Item = usize>,
+) -> Result<Array2<f32>> {
+    let (vectors, labels) = (model.vectors(mode), &counts.modes()[mode]);
+    let mut loadings = Array2::zeros((rows.len(), model.rank()));
+    for (at, row) in rows.enumerate() {
+        if let Some(row) = model.modes()[mode].find(&labels.label(row)) {
+            loadings.row_mut(at).assign(&vectors.row(row));
+        }
+    }
+    if loadings.sum() > 0.0 {
+        Ok(loadings)
+    } else {
+        Err(Error::data(format!("the model knows no {} of the matrix", labels.name())))
+    }
 }
 
 impl SenseSpace {
     /// From counts of nouns × dependencies, and a non-negative model whose first two modes are those,
     /// such as [`Fit::interleave`](crate::Fit::interleave) makes.
     pub fn new(counts: &Tensor, model: &Model) -> Result<Self> {
-        if counts.order() != 2 || model.kind() != Kind::Ntf {
+        let is_non_negative = match model.kind() {
+            Kind::Ntf => true,
+            Kind::Parafac | Kind::Tucker | Kind::Svd => false,
+        };
+        if counts.order() != 2 || !is_non_negative {
             return Err(Error::data(
                 "senses need a matrix of nouns by dependencies, and a non-negative model",
             ));
         }
         let nouns = Vectors::of_tensor(counts, 0, Weighting::Pmi)?;
-        let loads = |mode: usize, rows: &mut dyn ExactSizeIterator<Item = usize>| {
-            let (vectors, mut loads) = (model.vectors(mode), Array2::zeros((rows.len(), model.rank())));
-            let found = rows.map(|row| model.modes()[mode].find(&counts.modes()[mode].label(row)));
-            loads
-                .rows_mut()
-                .into_iter()
-                .zip(found)
-                .for_each(|(mut loads, row)| row.iter().for_each(|&row| loads.assign(&vectors.row(row))));
-            match loads.sum() > 0.0 {
-                true => Ok(loads),
-                false => Err(Error::data(format!(
-                    "the model knows no {} of the matrix",
-                    counts.modes()[mode].name()
-                ))),
-            }
-        };
-        let (noun_loads, features) = (
-            loads(0, &mut (0..nouns.len()).map(|word| nouns.row(word)))?,
-            loads(1, &mut (0..counts.shape()[1]))?,
-        );
-        let feature_loads = &features
+        let noun_loadings = loadings(model, counts, 0, (0..nouns.len()).map(|word| nouns.row(word)))?;
+        let features = loadings(model, counts, 1, 0..counts.shape()[1])?;
+        let feature_loadings = &features
             / &features.sum_axis(Axis(1)).mapv(|sum| sum.max(f32::MIN_POSITIVE)).insert_axis(Axis(1));
-        Ok(Self { unit: nouns.cells.unit(), nouns, noun_loads, feature_loads })
+        Ok(Self { unit: nouns.matrix.unit(), nouns, noun_loadings, feature_loadings })
     }
 
     /// The nouns, weighted by PMI.
@@ -187,86 +196,115 @@ impl SenseSpace {
         &self.nouns
     }
 
-    /// A noun's nearest others once these dimensions are switched off (thesis equation 9.2).
-    ///
-    /// # Panics
-    /// If there is no such noun or dimension.
+    /// A noun's nearest others once the dimensions in `subtract` are switched off (thesis equation 9.2).
     pub fn neighbours_without(
         &self,
         word: usize,
-        dimensions: &[usize],
+        subtract: &[usize],
         count: usize,
-    ) -> Vec<super::Neighbour> {
+    ) -> Result<Vec<Neighbour>> {
+        self.nouns.check(&[word])?;
+        let rank = self.noun_loadings.ncols();
+        if let Some(&dimension) = subtract.iter().find(|&&dimension| dimension >= rank) {
+            let given = Setting::Subtract.to(Value::Position(dimension));
+            return Err(Error::options(message![
+                given,
+                format!(" is past the last of the {rank} dimensions")
+            ]));
+        }
+        let dimensions: Vec<usize> = (0..rank).filter(|dimension| subtract.contains(dimension)).collect();
         let (features, mut values) = (self.unit.row(word).0, self.unit.row(word).1.to_vec());
-        self.subtract(features, &mut values, dimensions);
+        self.subtract(features, &mut values, &dimensions);
         let left = (length(&values) as f32).max(f32::MIN_POSITIVE);
-        let near = |other| super::Neighbour {
-            word: other,
-            score: dot((features, &values), self.unit.row(other)) / left,
-        };
+        let near =
+            |other| Neighbour { word: other, score: dot((features, &values), self.unit.row(other)) / left };
         let mut all: Vec<_> = (0..self.unit.len()).filter(|&other| other != word).map(near).collect();
         all.sort_by(|a, b| b.score.total_cmp(&a.score));
         all.truncate(count);
-        all
+        Ok(all)
     }
 
     fn subtract(&self, features: &[u32], values: &mut [f32], dimensions: &[usize]) {
         for (&feature, value) in features.iter().zip(values) {
-            let explained: f32 =
-                dimensions.iter().map(|&dimension| self.feature_loads[[feature as usize, dimension]]).sum();
+            let explained: f32 = dimensions
+                .iter()
+                .map(|&dimension| self.feature_loadings[[feature as usize, dimension]])
+                .sum();
             *value *= (1.0 - explained).max(0.0);
         }
     }
 
     /// The dimensions that explain much of a cluster, leaving out the word itself. Summing the
-    /// members' loads is one step of folding their counts into the model.
+    /// members' loadings is one step of folding their counts into the model.
     fn salient(&self, members: &[usize], word: usize, least: f32) -> Vec<usize> {
-        let others = members.iter().filter(|&&member| member != word || members.len() == 1);
-        let loads = others.fold(Array1::zeros(self.noun_loads.ncols()), |sum: Array1<f32>, &member| {
-            sum + self.noun_loads.row(member)
-        });
-        let least = least * loads.sum();
-        (0..loads.len()).filter(|&dimension| loads[dimension] > least).collect()
+        let mut loadings = Array1::<f32>::zeros(self.noun_loadings.ncols());
+        for &member in members {
+            if member != word || members.len() == 1 {
+                loadings += &self.noun_loadings.row(member);
+            }
+        }
+        let least = least * loadings.sum();
+        (0..loadings.len()).filter(|&dimension| loadings[dimension] > least).collect()
     }
 
     /// The inventory of each method. Those that start from the same clusters find them once.
     pub fn inventories(&self, methods: &[SenseMethod], options: &SenseOptions) -> Result<Vec<Inventory>> {
-        use SenseMethod::*;
-        let (words, is_asked) =
-            (self.unit.len(), |any: [SenseMethod; 2]| methods.iter().any(|method| any.contains(method)));
+        let (mut by_kmeans, mut by_committees) = (None, None);
         let mut inventories = Vec::new();
-        let mut add = |method, clusters: &Clusters, senses: &(dyn Fn(usize) -> Vec<Sense> + Sync)| {
-            let senses = methods.contains(&method).then(|| (0..words).into_par_iter().map(senses).collect());
-            inventories.extend(
-                senses.map(|senses| (method, Inventory { clusters: clusters.members.clone(), senses })),
-            );
-        };
-        if is_asked([Kmeans, KmeansNmf]) {
-            let clusterer = Clusterer { method: ClusterMethod::Kmeans, restarts: None, seed: options.seed };
-            let found = clusterer.find(&self.unit, options.clusters.unwrap_or((words * 12).div_ceil(100)))?;
-            let (clusters, mut own) = (Clusters::new(self.unit.width, found.into_iter()), vec![0; words]);
-            clusters
-                .members
-                .iter()
-                .enumerate()
-                .for_each(|(cluster, members)| members.iter().for_each(|&word| own[word] = cluster));
-            add(Kmeans, &clusters, &|word| self.by_dimensions(word, &clusters, Some(own[word]), 1, options));
-            add(KmeansNmf, &clusters, &|word| {
-                self.by_dimensions(word, &clusters, Some(own[word]), MOST_SENSES, options)
+        for &method in methods {
+            inventories.push(match method {
+                SenseMethod::Kmeans | SenseMethod::KmeansNmf => {
+                    let (clusters, cluster_of) = match &by_kmeans {
+                        Some(found) => found,
+                        None => &*by_kmeans.insert(self.kmeans(options)?),
+                    };
+                    let most = if method == SenseMethod::Kmeans { 1 } else { MOST_SENSES };
+                    self.inventory(clusters, |word| {
+                        self.by_dimensions(word, clusters, Some(cluster_of[word]), most, options)
+                    })
+                }
+                SenseMethod::Cbc | SenseMethod::CbcNmf => {
+                    let (clusters, least) = match &by_committees {
+                        Some(found) => found,
+                        None => &*by_committees.insert(self.committees()?),
+                    };
+                    if method == SenseMethod::Cbc {
+                        self.inventory(clusters, |word| self.by_features(word, clusters, *least))
+                    } else {
+                        self.inventory(clusters, |word| {
+                            self.by_dimensions(word, clusters, None, MOST_SENSES, options)
+                        })
+                    }
+                }
             });
         }
-        if is_asked([Cbc, CbcNmf]) {
-            let (found, thresholds) = committees(&self.unit)?;
-            let ranked =
-                found.into_iter().map(|(words, centroid)| (centroid.rank(&self.unit, &words), centroid));
-            let clusters = Clusters::new(self.unit.width, ranked);
-            add(Cbc, &clusters, &|word| self.by_features(word, &clusters, thresholds.sense));
-            add(CbcNmf, &clusters, &|word| self.by_dimensions(word, &clusters, None, MOST_SENSES, options));
+        Ok(inventories)
+    }
+
+    fn inventory(&self, clusters: &Clusters, senses_of: impl Fn(usize) -> Vec<Sense> + Sync) -> Inventory {
+        let senses = (0..self.unit.len()).into_par_iter().map(&senses_of).collect();
+        Inventory { clusters: clusters.members.clone(), senses }
+    }
+
+    /// The clusters, and each word's.
+    fn kmeans(&self, options: &SenseOptions) -> Result<(Clusters, Vec<usize>)> {
+        let clusterer = Clusterer { method: ClusterMethod::Kmeans, restarts: None, seed: options.seed };
+        let count = options.clusters.unwrap_or((self.unit.len() * 12).div_ceil(100));
+        let clusters = Clusters::new(self.unit.width, clusterer.find(&self.unit, count)?.into_iter());
+        let mut cluster_of = vec![0; self.unit.len()];
+        for (cluster, members) in clusters.members.iter().enumerate() {
+            for &word in members {
+                cluster_of[word] = cluster;
+            }
         }
-        Ok(methods
-            .iter()
-            .filter_map(|method| Some(inventories.iter().find(|found| found.0 == *method)?.1.clone()))
-            .collect())
+        Ok((clusters, cluster_of))
+    }
+
+    /// The committees, and the least cosine of a word with one of its senses.
+    fn committees(&self) -> Result<(Clusters, f32)> {
+        let (found, thresholds) = committees(&self.unit)?;
+        let ranked = found.into_iter().map(|(words, centroid)| (centroid.rank(&self.unit, &words), centroid));
+        Ok((Clusters::new(self.unit.width, ranked), thresholds.sense))
     }
 
     /// Subtracts each sense's dimensions, until what is left is nearest to a sense already found.
@@ -295,14 +333,14 @@ impl SenseSpace {
                 };
             }
             let left = length(&values) as f32;
-            let first = own
-                .filter(|_| senses.is_empty())
-                .map(|own| Sense { cluster: own, similarity: dots[own] / left });
-            let next = first.or_else(|| nearest(dots.iter().map(|dot| dot / left).enumerate()));
-            let Some(sense) = next.filter(|next| senses.iter().all(|sense| sense.cluster != next.cluster))
-            else {
-                break;
+            let next = match own {
+                Some(own) if senses.is_empty() => Some(Sense { cluster: own, similarity: dots[own] / left }),
+                _ => nearest(&dots, left),
             };
+            let Some(sense) = next else { break };
+            if senses.iter().any(|found| found.cluster == sense.cluster) {
+                break;
+            }
             self.subtract(
                 whole.0,
                 &mut values,
@@ -319,16 +357,16 @@ impl SenseSpace {
             (self.unit.row(word).0, self.unit.row(word).1.to_vec(), Vec::new());
         while senses.len() < MOST_SENSES && length(&values) > 0.0 {
             let (dots, left) = (clusters.postings.dots((features, &values)), length(&values) as f32);
-            let next = nearest(dots.iter().map(|dot| dot / left).enumerate());
-            let Some(sense) = next.filter(|next| senses.is_empty() || next.similarity >= least) else {
+            let Some(sense) = nearest(&dots, left) else { break };
+            if !senses.is_empty() && sense.similarity < least {
                 break;
-            };
+            }
             let shared = clusters.centroids[sense.cluster].row().0;
-            features
-                .iter()
-                .zip(&mut values)
-                .filter(|(feature, _)| shared.binary_search(feature).is_ok())
-                .for_each(|(_, value)| *value = 0.0);
+            for (feature, value) in features.iter().zip(&mut values) {
+                if shared.binary_search(feature).is_ok() {
+                    *value = 0.0;
+                }
+            }
             senses.push(sense);
         }
         senses

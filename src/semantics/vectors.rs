@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use crate::dense::RowMajor;
 use crate::limits::MAX_VALUE;
+use crate::model::mode_at;
 use crate::tensor::{Mode, Weighting, most_frequent, unknown_label};
 use crate::{Error, Model, Result, Tensor};
 
@@ -17,7 +18,7 @@ use crate::{Error, Model, Result, Tensor};
 /// let rows = [(["cat", "purr"], 3.0), (["cat", "fur"], 4.0), (["dog", "fur"], 1.0)];
 /// let counts = polyad::Tensor::from_labels(&["word", "context"], rows)?;
 /// let vectors = Vectors::of_tensor(&counts, 0, polyad::Weighting::None)?;
-/// let nearest = vectors.neighbours(vectors.find("cat")?, 5, Measure::Cosine)?[0];
+/// let nearest = vectors.neighbours(vectors.find("cat")?, 5, Measure::Cosine)?.nearest[0];
 /// assert_eq!((&*vectors.label(nearest.word), nearest.score), ("dog", 0.8));
 /// # Ok::<(), polyad::Error>(())
 /// ```
@@ -28,12 +29,12 @@ pub struct Vectors {
     frequencies: Arc<[f64]>,
     /// Each word's row in the mode, rising. A row of zeros is no word.
     rows: Vec<u32>,
-    pub(super) cells: Cells,
+    pub(super) matrix: Matrix,
 }
 
-/// Rows of values. Dense ones all share the same features.
+/// Rows of values. Dense ones all have the same features.
 #[derive(Clone, Debug)]
-pub(super) struct Cells {
+pub(super) struct Matrix {
     starts: Vec<usize>,
     features: Vec<u32>,
     pub values: Vec<f32>,
@@ -44,14 +45,16 @@ pub(super) struct Cells {
 /// A vector's features, rising, and their values.
 pub(super) type Row<'a> = (&'a [u32], &'a [f32]);
 
-impl Cells {
+impl Matrix {
     fn new(width: usize, is_dense: bool) -> Self {
-        let features = (0..width as u32).take_while(|_| is_dense).collect();
+        let features = if is_dense { (0..width as u32).collect() } else { Vec::new() };
         Self { starts: vec![0], features, values: Vec::new(), width, is_dense }
     }
 
     fn push(&mut self, (features, values): Row) {
-        self.features.extend(if self.is_dense { &[] } else { features });
+        if !self.is_dense {
+            self.features.extend(features);
+        }
         self.values.extend(values);
         self.starts.push(self.values.len());
     }
@@ -62,8 +65,8 @@ impl Cells {
 
     #[inline]
     pub fn row(&self, at: usize) -> Row<'_> {
-        let cells = self.starts[at]..self.starts[at + 1];
-        (if self.is_dense { &self.features } else { &self.features[cells.clone()] }, &self.values[cells])
+        let span = self.starts[at]..self.starts[at + 1];
+        (if self.is_dense { &self.features } else { &self.features[span.clone()] }, &self.values[span])
     }
 
     /// Each row over its `size`.
@@ -73,7 +76,9 @@ impl Cells {
             crate::pages::parts_mut(&mut scaled.values, self.starts.windows(2).map(|row| row[1] - row[0]));
         rows.into_par_iter().with_min_len(64).for_each(|row| {
             let size = size(row);
-            row.iter_mut().for_each(|cell| *cell = (f64::from(*cell) / size) as f32);
+            for cell in row {
+                *cell = (f64::from(*cell) / size) as f32;
+            }
         });
         scaled
     }
@@ -84,20 +89,28 @@ impl Cells {
 
     pub fn subset(&self, rows: &[usize]) -> Self {
         let mut subset = Self::new(self.width, self.is_dense);
-        rows.iter().for_each(|&row| subset.push(self.row(row)));
+        for &row in rows {
+            subset.push(self.row(row));
+        }
         subset
     }
 
     /// The rows without the features that only one of them has, which no product of two needs.
-    pub fn shared(&self) -> Self {
+    pub fn without_unique_features(&self) -> Self {
         if self.is_dense {
             return self.clone();
         }
         let mut holders = vec![0u32; self.width];
-        self.features.iter().for_each(|&feature| holders[feature as usize] += 1);
-        let mut width = 0;
-        let places: Vec<Option<u32>> =
-            holders.iter().map(|&holders| (holders > 1).then(|| (width, width += 1).0)).collect();
+        for &feature in &self.features {
+            holders[feature as usize] += 1;
+        }
+        let (mut places, mut width) = (vec![None; self.width], 0u32);
+        for (place, &holders) in places.iter_mut().zip(&holders) {
+            if holders > 1 {
+                *place = Some(width);
+                width += 1;
+            }
+        }
         let mut shared = Self::new(width as usize, false);
         for (features, values) in (0..self.len()).map(|row| self.row(row)) {
             let kept = features
@@ -132,32 +145,28 @@ pub(super) fn dot(a: Row, b: Row) -> f32 {
     sum
 }
 
-fn no_such_mode(mode: usize) -> Error {
-    Error::options(format!("there is no mode {}", mode + 1))
-}
-
 impl Vectors {
     /// The rows of [`Model::vectors`].
     pub fn of_model(model: &Model, mode: usize) -> Result<Self> {
-        let own = model.modes().get(mode).ok_or_else(|| no_such_mode(mode))?;
+        let own = mode_at(model.modes(), mode)?;
         let (vectors, mut rows) = (model.vectors(mode), Vec::new());
-        let mut cells = Cells::new(vectors.ncols(), true);
+        let mut matrix = Matrix::new(vectors.ncols(), true);
         for (values, row) in vectors.cells().chunks_exact(vectors.ncols()).zip(0..) {
             if values.iter().any(|&value| value != 0.0) {
-                cells.push((&[], values));
+                matrix.push((&[], values));
                 rows.push(row);
             }
         }
         if rows.is_empty() {
             return Err(Error::data("the model is all zeros, so no word has a vector"));
         }
-        Ok(Self { mode: own.clone(), frequencies: model.frequencies(mode).into(), rows, cells })
+        Ok(Self { mode: own.clone(), frequencies: model.frequencies(mode).into(), rows, matrix })
     }
 
     /// The slices of a tensor after weighting. Above order 2, each is laid out as one long vector,
     /// so the cosine of two is that of their matrices.
     pub fn of_tensor(tensor: &Tensor, mode: usize, weighting: Weighting) -> Result<Self> {
-        let own = tensor.modes().get(mode).ok_or_else(|| no_such_mode(mode))?;
+        let own = mode_at(tensor.modes(), mode)?;
         let (mut weighted, last) = (tensor.weighted(weighting)?, tensor.order() - 1);
         if weighted.values().iter().any(|value| value.abs() > MAX_VALUE) {
             return Err(Error::too_large(format!("a value is past the limit of {MAX_VALUE:e}"))
@@ -173,28 +182,32 @@ impl Vectors {
             let contexts: Vec<&[u32]> = (0..last).map(|mode| weighted.indices(mode)).collect();
             let is_new =
                 |entry: usize| entry > 0 && contexts.iter().any(|rows| rows[entry] != rows[entry - 1]);
-            let mut feature = 0;
-            let features = (0..weighted.nonzeros())
-                .map(|entry| (feature += u32::from(is_new(entry)), feature).1)
-                .collect();
+            let (mut features, mut feature) = (Vec::with_capacity(weighted.nonzeros()), 0);
+            for entry in 0..weighted.nonzeros() {
+                feature += u32::from(is_new(entry));
+                features.push(feature);
+            }
             (weighted.indices(last), features, feature as usize + 1)
         };
-        let (mut next, mut rows, mut cells) = (vec![0; own.len()], Vec::new(), Cells::new(width, false));
-        words.iter().for_each(|&word| next[word as usize] += 1);
+        let (mut next, mut rows, mut matrix) = (vec![0; own.len()], Vec::new(), Matrix::new(width, false));
+        // A counting sort by word: `next` has each row's length, and then the place of its next value.
+        for &word in words {
+            next[word as usize] += 1;
+        }
         for (next, row) in next.iter_mut().zip(0..).filter(|(len, _)| **len > 0) {
-            let start = cells.starts[rows.len()];
-            cells.starts.push(start + std::mem::replace(next, start));
+            let start = matrix.starts[rows.len()];
+            matrix.starts.push(start + std::mem::replace(next, start));
             rows.push(row);
         }
-        (cells.features, cells.values) = (vec![0; words.len()], vec![0.0; words.len()]);
+        (matrix.features, matrix.values) = (vec![0; words.len()], vec![0.0; words.len()]);
         for ((&word, feature), &value) in words.iter().zip(features).zip(weighted.values()) {
             let at = &mut next[word as usize];
             // A value too small for `f32` must still be told from an absent one.
-            (cells.features[*at], cells.values[*at]) =
+            (matrix.features[*at], matrix.values[*at]) =
                 (feature, (value.abs() as f32).max(f32::MIN_POSITIVE).copysign(value as f32));
             *at += 1;
         }
-        Ok(Self { mode: own.clone(), frequencies: tensor.row_sums(mode, f64::abs).into(), rows, cells })
+        Ok(Self { mode: own.clone(), frequencies: tensor.row_sums(mode, f64::abs).into(), rows, matrix })
     }
 
     /// The mode that the words belong to.
@@ -236,7 +249,9 @@ impl Vectors {
     pub fn find(&self, label: &str) -> Result<usize> {
         self.mode.find(label).and_then(|row| self.word_in(row)).ok_or_else(|| {
             let mut totals = vec![0.0; self.mode.len()];
-            (0..self.len()).for_each(|word| totals[self.row(word)] = self.frequency(word));
+            for word in 0..self.len() {
+                totals[self.row(word)] = self.frequency(word);
+            }
             unknown_label(label, &[(&self.mode, &totals)])
         })
     }
@@ -260,7 +275,7 @@ impl Vectors {
             mode,
             frequencies,
             rows: words.iter().map(|&word| self.rows[word]).collect(),
-            cells: self.cells.subset(&words),
+            matrix: self.matrix.subset(&words),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use polyad::eval::{self, Folds, Method, Pseudo, RatingOptions, Rivals};
-use polyad::{Completion, Device, Fit, Loss, Model, ScoreBy, Search, Solver, Tensor};
+use polyad::{Cause, Completion, Device, Fit, Loss, Model, Note, ScoreBy, Search, Solver, Tensor};
 use rand::{Rng, SeedableRng};
 
 use crate::support::*;
@@ -51,6 +51,24 @@ fn scores_follow_their_formulas() {
 }
 
 #[test]
+fn unknown_labels_are_typed_causes_and_notes() {
+    let (_, model) = frames();
+    let error = model.score(&[Some("aet"), None, None]).unwrap_err();
+    let Cause::UnknownLabel { label, mode, suggestions } = error.cause() else { panic!("{error:?}") };
+    assert_eq!((label.as_str(), mode.as_deref()), ("aet", Some("verb")));
+    assert_eq!(suggestions, &["eat"]);
+    assert_mentions(&format!("{:?}", model.score(&[None]).unwrap_err()), &["`None` for an open slot"]);
+
+    let (folder, options) = (Folder::new(), polyad::ReadOptions::default());
+    let table = folder.write("a.tsv", "eat\tdog\tbone\n".repeat(1001) + "eat\tcow\tbone\n");
+    let streamed = model.write_scores(&table, &options, folder.path("scores.tsv")).unwrap();
+    for summary in [model.score_table(&table, &options).unwrap().1, streamed] {
+        assert!(matches!(summary.notes[..], [Note::TuplesWithoutScore { unknown: 1, tuples: 1002 }]));
+        assert_mentions(&summary.notes[0].to_string(), &["1 of 1,002 tuples"]);
+    }
+}
+
+#[test]
 fn every_kind_sums_out_and_completes_by_its_own_values() {
     let tensor = zipf(&[6, 7, 8], 400);
     for fit in [Fit::ntf(9), Fit::parafac(3), Fit::tucker(&[2, 4, 3]), Fit::ntf(3).ensemble(2)] {
@@ -82,7 +100,7 @@ fn completions_can_leave_out_what_was_seen() {
             .collect::<Vec<_>>()
     };
     assert_eq!(labels(Completion::default()), ["bone", "meat", "book"]);
-    assert_eq!(labels(Completion { seen: Some(&counts), by: ScoreBy::Association, mode: None }), ["book"]);
+    assert_eq!(labels(Completion { known: Some(&counts), by: ScoreBy::Association, mode: None }), ["book"]);
 }
 
 #[test]
@@ -208,6 +226,7 @@ fn ranks_are_filtered_and_ties_share_their_place() {
         (raw.results[0].model.mrr, raw.results[0].model.hits, raw.coverage),
         (0.5, [0.0, 1.0, 1.0], 0.5)
     );
+    assert!(matches!(raw.notes[..], [Note::OnlyTestFiltered]) && filtered.notes.is_empty());
     // Without bone, meat and book are equally frequent.
     assert_eq!((filtered.results[1].model.mrr, filtered.results[1].baseline.mrr), (1.0, 1.0 / 1.5));
 }
@@ -215,7 +234,7 @@ fn ranks_are_filtered_and_ties_share_their_place() {
 #[test]
 fn ratings_are_read_in_each_shape() {
     let (folder, model) = (Folder::new(), frames().1);
-    let judge = |files: &[(&str, &str)]| {
+    let evaluate = |files: &[(&str, &str)]| {
         let paths: Vec<_> = files.iter().map(|(name, text)| folder.write(name, text)).collect();
         eval::ratings(&model, &paths, &RatingOptions::default()).map_err(message)
     };
@@ -232,22 +251,25 @@ fn ratings_are_read_in_each_shape() {
         (&[("a.csv", "object;verb;subject;rating\nbone;eat;dog;6,5\nmeat;eat;cat;2,25\n")], 2, 1.0),
         (&[("good", "dog eat bone\n"), ("bad", "dog eat book\n")], 2, 1.0),
     ] {
-        let report = judge(files).unwrap();
+        let report = evaluate(files).unwrap();
         assert_eq!(
-            (report.items, report.coverage, report.results[1].score),
+            (report.items, report.coverage, report.results[1].score.name()),
             (items, coverage, "probability"),
             "{files:?}"
+        );
+        assert!(
+            matches!(&report.notes[..], [Note::Read { how, .. }, ..] if *how == report.how.clone().into())
         );
         assert_close(report.results[1].spearman.unwrap(), 1.0, 1e-12, &report.how);
     }
     let paraphrases =
-        judge(&[("a", "verb subject object landmark input\neat dog bone eat 7\neat dog bone read 1\n")])
+        evaluate(&[("a", "verb subject object landmark input\neat dog bone eat 7\neat dog bone read 1\n")])
             .unwrap();
     assert_eq!(
-        (paraphrases.results[1].score, paraphrases.results[1].spearman),
+        (paraphrases.results[1].score.name(), paraphrases.results[1].spearman),
         ("similarity without it", Some(1.0))
     );
-    assert_mentions(&judge(&[("a", "eat\tbone\t9\neat\tmeat\t5\n")]).unwrap_err(), &["--slots"]);
+    assert_mentions(&evaluate(&[("a", "eat\tbone\t9\neat\tmeat\t5\n")]).unwrap_err(), &["--slots"]);
     assert_close(
         eval::spearman(&[1.0, 2.0, 2.0, 4.0], &[1.0, 3.0, 2.0, 4.0]).unwrap(),
         0.9_f64.sqrt(),
@@ -282,10 +304,9 @@ fn an_ensemble_above_the_limit_of_one_rank_takes_new_rows() {
         let rows = model.transform(&tensor, 0, &device).unwrap().rows;
         // Under KL, each row comes to its own total.
         let totals = rows.dot(&ndarray::aview1(model.weights()));
-        totals
-            .iter()
-            .zip(model.totals(0))
-            .for_each(|(&found, &total)| assert_close(found, total, 1e-3 * total, "a total"));
+        for (&found, &total) in totals.iter().zip(model.totals(0)) {
+            assert_close(found, total, 1e-3 * total, "a total");
+        }
     }
 }
 

@@ -2,12 +2,14 @@
 
 use polyad::Choice;
 use polyad::eval::{
-    self, Domains, Idioms, Neighbourhood, Norms, Quality, Strength, ThresholdRule, WordClass, WordNet,
+    self, AssociationOptions, Domains, Idioms, Neighbourhood, Norms, Quality, Strength, ThresholdRule,
+    WordClass, WordNet,
 };
 use polyad::semantics::{
-    self, ClusterMethod, Clusterer, Clustering, Measure, SenseMethod, SenseOptions, SenseSpace, Vectors,
+    self, ChosenMode, ClusterMethod, Clusterer, Clustering, Measure, Selection, SenseMethod, SenseOptions,
+    SenseSpace, Vectors,
 };
-use polyad::{Device, Fit, ReadOptions, Tensor, Weighting};
+use polyad::{Cause, Device, Fit, Note, ReadOptions, Setting, Tensor, Weighting};
 
 use crate::support::*;
 
@@ -30,16 +32,16 @@ fn by_formula(measure: Measure, v: &[f64], w: &[f64]) -> f64 {
     let sum = |term: &dyn Fn(f64, f64) -> f64| v.iter().zip(w).map(|(&v, &w)| term(v, w)).sum::<f64>();
     let (v_sum, w_sum) = (sum(&|v, _| v), sum(&|_, w| w));
     let kl = |p: f64, q: f64| if p == 0.0 { 0.0 } else { p * (p / q).ln() };
-    let of_shares = |term: &dyn Fn(f64, f64) -> f64| sum(&|v, w| term(v / v_sum, w / w_sum));
+    let of_fractions = |term: &dyn Fn(f64, f64) -> f64| sum(&|v, w| term(v / v_sum, w / w_sum));
     match measure {
         Measure::Cosine => sum(&|v, w| v * w) / (sum(&|v, _| v * v) * sum(&|_, w| w * w)).sqrt(),
         Measure::Jaccard => sum(&f64::min) / sum(&f64::max),
         Measure::Dice => 2.0 * sum(&f64::min) / (v_sum + w_sum),
         Measure::Manhattan => sum(&|v, w| (v - w).abs()),
         Measure::Euclidean => sum(&|v, w| (v - w).powi(2)).sqrt(),
-        Measure::Kl => of_shares(&kl),
-        Measure::JensenShannon => of_shares(&|p, q| (kl(p, (p + q) / 2.0) + kl(q, (p + q) / 2.0)) / 2.0),
-        Measure::Skew => of_shares(&|p, q| kl(p, 0.99 * q + 0.01 * p)),
+        Measure::Kl => of_fractions(&kl),
+        Measure::JensenShannon => of_fractions(&|p, q| (kl(p, (p + q) / 2.0) + kl(q, (p + q) / 2.0)) / 2.0),
+        Measure::Skew => of_fractions(&|p, q| kl(p, 0.99 * q + 0.01 * p)),
         other => panic!("no formula for {other:?}"),
     }
 }
@@ -76,7 +78,7 @@ fn every_measure_follows_its_formula_in_sparse_and_dense_search() {
                     .filter(|score| score.is_finite())
                     .collect();
                 expected.sort_by(|a, b| (sign * a).total_cmp(&(sign * b)));
-                let one = vectors.neighbours(word, 3, measure).unwrap();
+                let one = vectors.neighbours(word, 3, measure).unwrap().nearest;
                 assert_eq!([one.len(), all[word].len()], [expected.len().min(3); 2], "{measure:?}");
                 for (near, expected) in one.iter().zip(&expected).chain(all[word].iter().zip(&expected)) {
                     assert_close(near.score, *expected, 1e-5 * (1.0 + expected), &format!("{measure:?}"));
@@ -144,7 +146,7 @@ fn both_methods_find_planted_clusters() {
         let report = eval::clusters(&vectors, &list, &clusterer).unwrap();
         assert_eq!((report.classes, report.words, report.quality.entropy), (6, 48, 0.0), "{method:?}");
         assert!(report.baseline.purity < 0.5 && report.coverage == 48.0 / 49.0);
-        assert!(clusterer.run(&vectors, 48).unwrap().clusters.iter().all(|members| members.len() == 1));
+        assert!(clusterer.run(&vectors, Some(48)).unwrap().clusters.iter().all(|members| members.len() == 1));
         report.clustering.write(folder.path("found")).unwrap();
         assert_eq!(
             Clustering::read(folder.path("found"), &ReadOptions::default()).unwrap()[0].1.clusters.len(),
@@ -210,14 +212,14 @@ fn wu_palmer_and_lin_have_the_thesiss_values() {
         (wordnet.wu_palmer("share", "bear"), wordnet.wu_palmer("share", "unicorn")),
         (Some(1.0), None)
     );
-    let shares = [
+    let fractions = [
         ("polar_bear", 6.27e-7),
         ("goldfish", 1.12e-6),
         ("animal", 4.62e-2 - 1.747e-6),
         ("entity", 1.0 - 4.62e-2),
     ];
     assert_close(
-        wordnet.lin("polar_bear", "goldfish", &wordnet.information(shares)).unwrap(),
+        wordnet.lin("polar_bear", "goldfish", &wordnet.information(fractions)).unwrap(),
         0.220,
         5e-4,
         "Lin",
@@ -248,7 +250,7 @@ fn expressions_follow_the_four_measures() {
     let cluster = |words: &[&str]| words.iter().map(|&word| (word.to_owned(), 1.0)).collect();
     let nouns =
         Clustering { clusters: vec![cluster(&["taste", "smell", "sight"]), cluster(&["well", "hole"])] };
-    let found = semantics::expressions(&pairs, &nouns, 2.0).unwrap();
+    let found = semantics::expressions(&pairs, Some(&nouns), 2.0).unwrap().candidates;
     let [hole, taste, well] = [&found[0], &found[1], &found[2]];
     let (ln_2, ln_hole) = (2_f64.ln(), (4.0_f64 / 3.0).ln());
     let strength = 0.75 * ln_2 + 0.25 * ln_hole;
@@ -266,12 +268,49 @@ fn expressions_follow_the_four_measures() {
         None,
     )
     .unwrap();
-    let report = idioms.judge(&pairs, &found).unwrap();
+    let report = idioms.evaluate(&pairs, &found).unwrap();
     let first = &report.results[0];
     assert_eq!(
         (report.idioms, first.found, first.precision, first.recall, first.f),
         (2, 2, 50.0, 50.0, 50.0)
     );
+}
+
+#[test]
+fn expressions_cluster_their_nouns_unless_given_clusters_and_say_what_they_leave_out() {
+    let pairs = classes();
+    let nouns =
+        Clusterer::default().run(&Vectors::of_tensor(&pairs, 1, Weighting::Pmi).unwrap(), None).unwrap();
+    let [own, given] = [None, Some(&nouns)].map(|nouns| semantics::expressions(&pairs, nouns, 1.0).unwrap());
+    assert_eq!(serde_json::json!(own.candidates), serde_json::json!(given.candidates));
+    assert!(own.candidates.len() == 384 && own.notes.is_empty());
+
+    let one_noun = Clustering { clusters: vec![vec![("a0".into(), 1.0)]] };
+    let mut selection = Selection::default();
+    selection.word = Some("b1".into());
+    assert!(own.select(&selection).candidates.iter().all(|found| found.verb == "b1" || found.noun == "b1"));
+    let notes = semantics::expressions(&pairs, Some(&one_noun), 1.0).unwrap().select(&selection).notes;
+    assert!(matches!(
+        notes[..],
+        [Note::CandidatesWithoutScore { unclustered: 377, candidates: 384 }, Note::NoCandidateLeft]
+    ));
+}
+
+#[test]
+fn the_library_notes_the_mode_that_it_chose_and_a_word_that_kl_leaves_alone() {
+    let triples = read("a.tsv", "verb\tsubject\tobject\neat\tdog\tfish\nswim\tfish\tlap\n").unwrap();
+    let modes = triples.modes();
+    let chosen =
+        |chosen: ChosenMode| (chosen.mode, chosen.notes.iter().map(Note::to_string).collect::<String>());
+    assert_eq!(chosen(ChosenMode::having(modes, &["fish", "lap"])), (2, String::new()));
+    for subject in [ChosenMode::having(modes, &["fish"]), WordClass::Noun.mode_among(modes)] {
+        assert_eq!(chosen(subject), (1, "the words are those of the mode subject".into()));
+    }
+    let vectors = Vectors::of_tensor(&triples, 0, Weighting::None).unwrap();
+    assert!(matches!(vectors.neighbours(0, 3, Measure::Kl).unwrap().notes[..], [Note::NoFiniteDivergence]));
+    assert!(vectors.neighbours(0, 3, Measure::Cosine).unwrap().notes.is_empty());
+    let error = Clusterer::default().run(&vectors, Some(3)).unwrap_err();
+    assert!(matches!(error.cause(), Cause::OutOfRange { setting: Setting::Clusters, .. }));
 }
 
 /// Three topics of 12 nouns. `bank` is of the first two.
@@ -287,8 +326,9 @@ fn topics() -> [Tensor; 3] {
     ) -> Tensor {
         let mut entries = Vec::new();
         for topic in 0..3 {
-            rows(topic)
-                .for_each(|row| entries.extend(columns(topic).map(|column| ([row.clone(), column], 3.0))));
+            for row in rows(topic) {
+                entries.extend(columns(topic).map(|column| ([row.clone(), column], 3.0)));
+            }
         }
         Tensor::from_labels(&names, entries).unwrap()
     }
@@ -350,8 +390,8 @@ fn interleaving_aligns_three_modes_and_subtraction_finds_a_second_sense() {
 #[test]
 fn a_sense_counts_once_and_only_above_the_threshold() {
     let clusters = [vec!["polar_bear", "unicorn", "mammal"], vec!["mammal"], vec!["entity"], vec!["share"]];
-    assert_eq!(animals().judge_senses("bear", &clusters, 0.6), Some((0.5, 1.0)));
-    assert_eq!(animals().judge_senses("bear", &clusters[..1], 0.95), Some((0.0, 0.0)));
+    assert_eq!(animals().evaluate_senses("bear", &clusters, 0.6), Some((0.5, 1.0)));
+    assert_eq!(animals().evaluate_senses("bear", &clusters[..1], 0.95), Some((0.0, 0.0)));
 }
 
 #[test]
@@ -359,13 +399,15 @@ fn associates_are_cut_by_both_rules() {
     use Strength::*;
     let classes = [First, First, Hapax, First, Hapax, Random, First, Hapax, Random, Hapax, Random, Random];
     let pairs: Vec<(Strength, f64)> = classes.into_iter().zip((0..12).rev().map(f64::from)).collect();
-    let [equal, growing] = [ThresholdRule::Equal, ThresholdRule::Growing].map(|rule| rule.judge(&pairs));
+    let [equal, growing] = [ThresholdRule::Equal, ThresholdRule::Growing].map(|rule| rule.evaluate(&pairs));
     assert_eq!(
         (equal.by_class, equal.thresholds, equal.first_or_not),
         ([75.0, 50.0, 75.0], [8.0, 4.0], 1000.0 / 12.0)
     );
     assert_eq!((growing.by_class, growing.total), ([200.0 / 3.0, 25.0, 60.0], 50.0));
 
+    let mut any_word = AssociationOptions::default();
+    any_word.min_word_count = 1.0;
     let vertices: String = "abcdef"
         .chars()
         .zip(0..)
@@ -381,8 +423,9 @@ fn associates_are_cut_by_both_rules() {
         None,
     )
     .unwrap();
-    let report =
-        norms.judge(&Vectors::of_tensor(&self::classes(), 0, Weighting::None).unwrap(), 1.0, 0).unwrap();
+    let report = norms
+        .evaluate(&Vectors::of_tensor(&self::classes(), 0, Weighting::None).unwrap(), &any_word)
+        .unwrap();
     assert_eq!((report.pairs, report.coverage, report.results[0].first_or_not), (18, 1.0, 100.0));
 
     let rows: String = "abcdef"
@@ -394,7 +437,7 @@ fn associates_are_cut_by_both_rules() {
         Norms::read(Folder::new().write("a.csv", format!("Response,note,Stimulus,count\n{rows}")), None);
     let again = table
         .unwrap()
-        .judge(&Vectors::of_tensor(&self::classes(), 0, Weighting::None).unwrap(), 1.0, 0)
+        .evaluate(&Vectors::of_tensor(&self::classes(), 0, Weighting::None).unwrap(), &any_word)
         .unwrap();
     assert_eq!((again.pairs, again.results[0].first_or_not), (18, 100.0));
 }
@@ -430,5 +473,20 @@ fn the_commands_take_tables_and_models() {
     for output in ["--save matrices/noun-word.tsv", "-o matrices/noun-word.tsv", "--save same -o same"] {
         folder.fail(&format!("senses matrices {output}"), 2);
     }
-    folder.fail("cluster model --restarts 0", 2);
+    assert_mentions(&folder.fail("cluster model --restarts 0", 2), &["--restarts is 0"]);
+    for dimension in [0, 6] {
+        assert_mentions(
+            &folder.fail(&format!("senses matrices bank --load dimensions --subtract {dimension}"), 2),
+            &["--subtract"],
+        );
+    }
+    let notes = folder
+        .command("mwe SHIPPED --modes verb,object --noun-clusters clusters.tsv --word unheard")
+        .output()
+        .unwrap()
+        .stderr;
+    assert_mentions(
+        &String::from_utf8(notes).unwrap(),
+        &["nouns have no cluster", "note: no candidate is left; see --min-frequency"],
+    );
 }

@@ -1,15 +1,16 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::eval::{self, ClusterReport, WordClass};
-use polyad::semantics::{Clusterer, Clustering};
-use polyad::{Mode, ReadOptions};
+use polyad::ReadOptions;
+use polyad::eval::{self, ClusterReport};
+use polyad::semantics::Clustering;
 use serde_json::{Value, json};
 
 use crate::cli::cluster;
 use crate::cli::console::Console;
 use crate::cli::print;
-use crate::cli::words::{WordSource, of_class};
+use crate::cli::word_args::ClusterArgs;
+use crate::cli::words::WordSource;
 
 /// Entropy and purity of clusters, against a list of words and their classes
 #[derive(clap::Args)]
@@ -17,7 +18,7 @@ use crate::cli::words::{WordSource, of_class};
   polyad eval clusters nouns.tsv.gz concrete-nouns.tsv --weight pmi")]
 pub struct Args {
     #[command(flatten)]
-    clusterer: Clusterer,
+    clusterer: ClusterArgs,
     #[command(flatten)]
     source: WordSource,
     /// A table with a column of words, and one or more of classes
@@ -29,16 +30,11 @@ impl Args {
         let mut options = ReadOptions::default();
         options.encoding.clone_from(&self.source.options.encoding);
         let lists = Clustering::read(&self.classes, &options)?;
-        let listed = || lists.iter().flat_map(|(_, list)| list.clusters.iter().flatten());
-        let has_most =
-            |mode: &Mode| 2 * listed().filter(|word| mode.find(&word.0).is_some()).count() > listed().count();
-        let vectors = self
-            .source
-            .vectors(|mode| 2 * usize::from(has_most(mode)) + of_class(WordClass::Noun)(mode), console)?;
-        let judge = |(name, classes): (String, Clustering)| {
-            Ok((name, eval::clusters(&vectors, &classes, &self.clusterer)?))
-        };
-        let reports = lists.into_iter().map(judge).collect::<Result<Vec<(String, ClusterReport)>>>()?;
+        let vectors = self.source.vectors(|modes| eval::mode_of_classes(modes, &lists), console)?;
+        let mut reports = Vec::new();
+        for (name, classes) in lists {
+            reports.push((name, eval::clusters(&vectors, &classes, &self.clusterer.clusterer())?));
+        }
         let as_json = |(name, report): &(String, ClusterReport)| {
             print::merged([
                 json!(report),
@@ -65,7 +61,7 @@ impl Args {
                 );
                 format!(
                     "{}\n{}",
-                    cluster::listing(&first.clustering, 15),
+                    cluster::listing(&first.clustering),
                     print::with_coverage(&table, first.words, "words", first.coverage)
                 )
             },

@@ -14,7 +14,7 @@ use crate::cli::print;
   polyad eval mwe verb-preposition.tsv.gz idioms.txt --noun-clusters clusters.tsv")]
 pub struct Args {
     /// Words of the idioms to pass over
-    #[arg(long, value_delimiter = ',', default_value = FILLERS, value_name = "WORDS")]
+    #[arg(long, value_delimiter = ',', default_values = FILLERS, value_name = "WORDS")]
     fillers: Vec<String>,
     #[command(flatten)]
     candidates: Candidates,
@@ -25,8 +25,9 @@ pub struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let idioms = Idioms::read(&self.idioms, &self.fillers, self.candidates.options.encoding.as_deref())?;
-        let (pairs, candidates) = self.candidates.find(console)?;
-        let report = idioms.judge(&pairs, &candidates)?;
+        let (pairs, expressions) = self.candidates.find(console)?;
+        console.notes(&expressions.notes);
+        let report = idioms.evaluate(&pairs, &expressions.candidates)?;
         let row = |Retrieval { method, found, precision, recall, f, .. }: &Retrieval| {
             [
                 method.clone(),

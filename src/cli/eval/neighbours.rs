@@ -10,12 +10,13 @@ use serde_json::json;
 use crate::cli::console::Console;
 use crate::cli::print;
 use crate::cli::terms::choice;
-use crate::cli::words::{WordSource, of_class};
+use crate::cli::word_args::NeighbourhoodArgs;
+use crate::cli::words::WordSource;
 
 #[derive(clap::Args)]
 pub struct WordNetFolder {
     /// The folder of Princeton WordNet's data.noun and data.verb
-    #[arg(long, default_value = "/usr/share/wordnet", value_name = "FOLDER")]
+    #[arg(long, default_value = WordNet::FOLDER, value_name = "FOLDER")]
     pub wordnet: PathBuf,
 }
 
@@ -30,23 +31,21 @@ pub struct WordNetArgs {
     /// What the words are
     #[arg(long, default_value = WordClass::default().name(), ignore_case = true, value_parser = choice::<WordClass>())]
     pos: WordClass,
-    /// The numbers of neighbours to judge
-    #[arg(long, value_delimiter = ',', default_values_t = [1, 3, 5], value_name = "N")]
+    /// The numbers of neighbours to evaluate
+    #[arg(long, value_delimiter = ',', default_values_t = Neighbourhood::WORDNET_TOP, value_name = "N")]
     top: Vec<usize>,
     #[command(flatten)]
-    neighbourhood: Neighbourhood,
+    options: NeighbourhoodArgs,
     #[command(flatten)]
     source: WordSource,
 }
 
 impl WordNetArgs {
     pub fn run(self, console: &Console) -> Result<()> {
-        let (wordnet, vectors) = (
-            WordNet::read(&self.folder.wordnet, self.pos)?,
-            self.source.vectors(of_class(self.pos), console)?,
-        );
+        let wordnet = WordNet::read(&self.folder.wordnet, self.pos)?;
+        let vectors = self.source.vectors(|modes| self.pos.mode_among(modes), console)?;
         let busy = console.busy("comparing");
-        let report = self.neighbourhood.wordnet(&vectors, &wordnet, &self.top)?;
+        let report = self.options.neighbourhood().wordnet(&vectors, &wordnet, &self.top)?;
         drop(busy);
         show(&report, console)
     }
@@ -60,11 +59,11 @@ pub struct DomainsArgs {
     /// What the words are
     #[arg(long, default_value = WordClass::default().name(), ignore_case = true, value_parser = choice::<WordClass>())]
     pos: WordClass,
-    /// The number of neighbours to judge
-    #[arg(long, default_value_t = 10, value_name = "N")]
+    /// The number of neighbours to evaluate
+    #[arg(long, default_value_t = Neighbourhood::DOMAINS_TOP, value_name = "N")]
     top: usize,
     #[command(flatten)]
-    neighbourhood: Neighbourhood,
+    options: NeighbourhoodArgs,
     #[command(flatten)]
     source: WordSource,
     /// WordNet Domains by lemma#pos#sense, or lines of a word and its domains
@@ -74,8 +73,9 @@ pub struct DomainsArgs {
 impl DomainsArgs {
     pub fn run(self, console: &Console) -> Result<()> {
         let domains = Domains::read(&self.domains, self.pos, self.source.options.encoding.as_deref())?;
-        let (vectors, busy) = (self.source.vectors(of_class(self.pos), console)?, console.busy("comparing"));
-        let report = self.neighbourhood.domains(&vectors, &domains, self.top)?;
+        let vectors = self.source.vectors(|modes| self.pos.mode_among(modes), console)?;
+        let busy = console.busy("comparing");
+        let report = self.options.neighbourhood().domains(&vectors, &domains, self.top)?;
         drop(busy);
         show(&report, console)
     }
@@ -84,7 +84,7 @@ impl DomainsArgs {
 fn show(report: &NeighbourReport, console: &Console) -> Result<()> {
     let row = |NeighbourScore { measure, k, score, baseline, .. }: &NeighbourScore| {
         [
-            measure.to_string(),
+            measure.name().to_owned(),
             k.to_string(),
             format!("{score:.3}"),
             format!("{:.3} ± {:.3}", baseline.mean, baseline.deviation),

@@ -2,7 +2,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use polyad::Choice;
-use polyad::eval::{Method, Pseudo, PseudoResult, Spread};
+use polyad::eval::{Method, PseudoResult, Spread};
 use serde_json::json;
 
 use crate::cli::console::{Console, style};
@@ -11,6 +11,7 @@ use crate::cli::input::Input;
 use crate::cli::print;
 use crate::cli::size::Size;
 use crate::cli::treatment::CutArgs;
+use crate::cli::word_args::PseudoArgs;
 
 /// Pseudo-disambiguation of verb × subject × object triples, with cross-validation
 ///
@@ -22,7 +23,7 @@ use crate::cli::treatment::CutArgs;
   polyad eval pseudo svo.tsv.gz --rank 50 --folds 5 --methods frequency,ntf,kl")]
 pub struct Args {
     #[command(flatten)]
-    pseudo: Pseudo,
+    options: PseudoArgs,
     #[command(flatten)]
     cuts: CutArgs,
     #[command(flatten)]
@@ -36,14 +37,14 @@ impl Args {
         let (tensor, device) = self.input.read_and_open(|| self.device.open(console), None, console)?;
         let (triples, bar) = (tensor.cut(&self.cuts.cuts())?, console.busy("preparing"));
         bar.set_style(style("{bar:30} fit {pos} of {len}: {msg}  {elapsed}"));
-        let report = self.pseudo.run(&triples, &device, |done, all, method| {
+        let report = self.options.pseudo().run(&triples, &device, |done, all, method| {
             bar.set_length(all as u64);
             bar.set_position(done as u64 + 1);
             bar.set_message(method.name().to_owned());
             ControlFlow::Continue(())
         })?;
         drop(bar);
-        let (size, folds) = (Size::of(&triples), self.pseudo.folds);
+        let (size, folds) = (Size::of(&triples), self.options.folds);
         console.result(
             || print::merged([size.json(), json!({ "folds": folds }), json!(report)]),
             || {
@@ -67,8 +68,10 @@ impl Args {
             Method::Frequency => "baseline: word frequency".into(),
             Method::Pairs => "baseline: pair counts".into(),
             Method::Kl => "polyad: smoothed KL".into(),
-            Method::Gibbs => format!("polyad: Gibbs, mean of {}", self.pseudo.ensemble),
-            method => format!("thesis: {}", method.name().to_uppercase()),
+            Method::Gibbs => format!("polyad: Gibbs, mean of {}", self.options.ensemble),
+            Method::Svd | Method::Nmf | Method::Parafac | Method::Ntf => {
+                format!("thesis: {}", result.method.name().to_uppercase())
+            }
         };
         let cell = |spread: Option<Spread>| {
             spread.map(|spread| format!("{:.1} ± {:.1}", spread.mean, spread.deviation)).unwrap_or_default()

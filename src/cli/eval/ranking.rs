@@ -33,14 +33,11 @@ impl Args {
             self.predict.iter().map(|mode| model.find_mode(mode)).collect::<polyad::Result<Vec<_>>>()?;
         let test = self.test.read(console)?;
         let known =
-            (!self.known.is_empty()).then(|| self.test.options.read(&self.known, console)).transpose()?;
-        if known.is_none() {
-            console
-                .say("note: only the test's own tuples are filtered out; --known adds the training data's");
-        }
+            if self.known.is_empty() { None } else { Some(self.test.options.read(&self.known, console)?) };
         let busy = console.busy("ranking");
         let report = eval::ranking(&model, &test, known.as_ref(), &slots)?;
         drop(busy);
+        console.notes(&report.notes);
         console.result(
             || json!(report),
             || {
@@ -48,7 +45,7 @@ impl Args {
                     [ranks.mrr]
                         .into_iter()
                         .chain(ranks.hits)
-                        .map(|share| format!("{share:.3}"))
+                        .map(|score| format!("{score:.3}"))
                         .collect::<Vec<_>>()
                 };
                 let row = |name: &str, ranks: &Ranks| [vec![name.to_owned()], cells(ranks)].concat();

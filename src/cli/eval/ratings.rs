@@ -1,11 +1,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::eval::{self, RatingOptions};
+use polyad::eval;
+use polyad::semantics::ChosenMode;
 use serde_json::json;
 
 use crate::cli::console::Console;
 use crate::cli::print;
+use crate::cli::word_args::RatingArgs;
 use crate::cli::words::WordSource;
 
 /// Spearman's correlation with human ratings
@@ -20,7 +22,7 @@ use crate::cli::words::WordSource;
   polyad eval ratings window.tsv.gz wordsim353.csv --weight pmi")]
 pub struct Args {
     #[command(flatten)]
-    options: RatingOptions,
+    options: RatingArgs,
     #[command(flatten)]
     source: WordSource,
     /// A table of words with ratings, or two without: plausible items, then implausible ones
@@ -29,22 +31,27 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(mut self, console: &Console) -> Result<()> {
-        self.options.encoding.clone_from(&self.source.options.encoding);
-        let report = match self.source.mode.is_none().then(|| self.source.model()).transpose()?.flatten() {
-            Some(model) => eval::ratings(&model, &self.files, &self.options)?,
-            None => {
-                eval::similarity_ratings(&self.source.vectors(|_| 0, console)?, &self.files, &self.options)?
-            }
+    pub fn run(self, console: &Console) -> Result<()> {
+        let options = self.options.options(self.source.options.encoding.as_deref());
+        let report = if self.source.mode.is_none()
+            && let Some(model) = self.source.model()?
+        {
+            eval::ratings(&model, &self.files, &options)?
+        } else {
+            eval::similarity_ratings(
+                &self.source.vectors(ChosenMode::first, console)?,
+                &self.files,
+                &options,
+            )?
         };
-        console.say(&format!("read {}", report.how));
+        console.notes(&report.notes);
         console.result(
             || json!(report),
             || {
                 let row = |name: &str, spearman: Option<f64>| {
                     [name.to_owned(), spearman.map_or("none".into(), |rho| format!("{rho:.3}"))]
                 };
-                let rows = report.results.iter().map(|result| row(result.score, result.spearman));
+                let rows = report.results.iter().map(|result| row(result.score.name(), result.spearman));
                 let rows = [["scored by", "Spearman"].map(String::from)]
                     .into_iter()
                     .chain(rows)

@@ -17,7 +17,7 @@ pub struct Args {
     #[command(flatten)]
     folder: WordNetFolder,
     /// The Wu-Palmer similarities that a cluster must exceed to stand for a sense
-    #[arg(long, value_delimiter = ',', default_values_t = [0.4, 0.6], value_name = "NUMBERS")]
+    #[arg(long, value_delimiter = ',', default_values_t = SenseReport::THRESHOLDS, value_name = "NUMBERS")]
     thresholds: Vec<f64>,
     #[command(flatten)]
     space: Space,
@@ -26,15 +26,15 @@ pub struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<()> {
         let (wordnet, methods) = (WordNet::read(&self.folder.wordnet, WordClass::Noun)?, SenseMethod::all());
-        let (space, _) = self.space.build(&[], console)?;
-        let judge = |inventory| {
+        let space = self.space.build(&[], console)?;
+        let evaluate = |inventory| {
             eval::senses(space.nouns(), &inventory, &wordnet, &self.thresholds, self.space.options.seed)
         };
         let reports = self
             .space
             .inventories(&space, methods, console)?
             .into_iter()
-            .map(judge)
+            .map(evaluate)
             .collect::<polyad::Result<Vec<SenseReport>>>()?;
         let as_json = |(method, report): (&SenseMethod, &SenseReport)| {
             print::merged([json!({ "method": method }), json!(report)])
@@ -43,11 +43,11 @@ impl Args {
             || json!({ "results": methods.iter().zip(&reports).map(as_json).collect::<Value>() }),
             || {
                 let row = |name: String, senses: f64, scores: &[SenseScore]| {
-                    let shares = scores
+                    let percentages = scores
                         .iter()
                         .flat_map(|score| [score.precision, score.recall])
-                        .map(|share| format!("{share:.1}"));
-                    [name, format!("{senses:.2}")].into_iter().chain(shares).collect::<Vec<_>>()
+                        .map(|percent| format!("{percent:.1}"));
+                    [name, format!("{senses:.2}")].into_iter().chain(percentages).collect::<Vec<_>>()
                 };
                 let names = self
                     .thresholds

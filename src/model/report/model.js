@@ -110,8 +110,8 @@ function complete(rows, open, byAssociation) {
   return mode.labels.map((label, row) => [label, score(row)]).sort((a, b) => b[1] - a[1]).slice(0, 10);
 }
 
-// Each component's share in a word.
-function shares(mode, row) {
+// Each component's fraction of a word.
+function fractions(mode, row) {
   const cells = mode.row(row);
   const parts = weights.map((weight, r) => (weight * cells[mode.columns[r]]) ** (isNonNegative ? 1 : 2));
   const sum = parts.reduce((a, b) => a + b, 0);

@@ -2,7 +2,7 @@
 
 const PAGE = 40;
 const byId = (id) => document.getElementById(id);
-const percent = (share) => `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
+const percent = (fraction) => `${(100 * fraction).toFixed(fraction < 0.1 ? 1 : 0)}%`;
 
 function number(value, digits = 2) {
   const size = Math.abs(value);
@@ -22,7 +22,7 @@ function bars(heading, items, choose, marked) {
   const item = ([label, value], at) => {
     const button = element("button", { type: "button", title: label, tabIndex: at ? -1 : 0, onclick: () => choose(label) },
       element("bdi", {}, label), element("span", {}, number(value)));
-    button.style.setProperty("--share", percent(Math.abs(value) / largest || 0));
+    button.style.setProperty("--fraction", percent(Math.abs(value) / largest || 0));
     return element("li", { className: label === marked ? "found" : value < 0 ? "negative" : "" }, button);
   };
   const onkeydown = (event) => {
@@ -110,16 +110,16 @@ function showMore() {
 function showFrames() {
   const word = byId("search").value.trim();
   const rows = modes.map((mode) => (word ? find(mode, word) : undefined));
-  const parts = modes.map((mode, at) => (rows[at] === undefined ? [] : shares(mode, rows[at])));
+  const parts = modes.map((mode, at) => (rows[at] === undefined ? [] : fractions(mode, rows[at])));
   const described = (component) => {
-    const own = parts.map((shares) => shares[component] ?? 0);
-    const share = Math.max(...own);
-    const cell = (mode, at) => own[at] >= share / 4 && [mode.labels[rows[at]], mode.row(rows[at])[mode.columns[component]]];
-    return { component, share, note: `${percent(share)} of the word as ${modes[own.indexOf(share)].name}`, marked: modes.map(cell) };
+    const own = parts.map((fractions) => fractions[component] ?? 0);
+    const fraction = Math.max(...own);
+    const cell = (mode, at) => own[at] >= fraction / 4 && [mode.labels[rows[at]], mode.row(rows[at])[mode.columns[component]]];
+    return { component, fraction, note: `${percent(fraction)} of the word as ${modes[own.indexOf(fraction)].name}`, marked: modes.map(cell) };
   };
   const isFound = rows.some((row) => row !== undefined);
-  const ranked = isFound ? weights.map((_, r) => described(r)).sort((a, b) => b.share - a.share) : [];
-  waiting = word ? ranked.filter(({ share }) => share > 0 && share >= ranked[0].share / 10) : weights.map((_, component) => ({ component }));
+  const ranked = isFound ? weights.map((_, r) => described(r)).sort((a, b) => b.fraction - a.fraction) : [];
+  waiting = word ? ranked.filter(({ fraction }) => fraction > 0 && fraction >= ranked[0].fraction / 10) : weights.map((_, component) => ({ component }));
   const found = [`“${word}” takes part in ${waiting.length} of ${weights.length} components.`];
   byId("found").replaceChildren(...(!word ? ["The heaviest come first. Choose a word to see where else it occurs."] : isFound ? found : unknown("word", word, modes, search)));
   byId("frames").replaceChildren();
