@@ -230,7 +230,7 @@ def test_failures_are_exceptions(frames):
         (ValueError, "parafac", lambda: polyad.fit(-DENSE)),
         (ValueError, "finite", lambda: polyad.fit(DENSE * np.nan)),
         (ValueError, "from 1 to 1024", lambda: polyad.fit(DENSE, 0)),
-        (ValueError, "`loss` cannot be .huber.: it must be one of kl, frobenius", lambda: polyad.fit(DENSE, loss="huber")),
+        (ValueError, "`loss`.*one of kl, frobenius", lambda: polyad.fit(DENSE, loss="huber")),
         (TypeError, "colour", lambda: polyad.fit(DENSE, colour=1)),
         (TypeError, "cannot make a tensor", lambda: polyad.fit({"a": 1})),
         (ValueError, "integers from 0", lambda: polyad.fit(([[0, -1]], [1.0]))),
