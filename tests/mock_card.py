@@ -103,7 +103,9 @@ def test_auto_says_when_the_card_is_too_small(card):
 def test_python_warns_when_the_card_is_too_small():
     code = "import polyad; polyad.fit('small.tns', 1024, tolerance=100)"
     command = [sys.executable, "-I", "-c", code]
-    errors = subprocess.check_output(command, env=environment(budget_mb=30), stderr=subprocess.STDOUT)
+    errors = subprocess.check_output(
+        command, env=environment(budget_mb=30), stderr=subprocess.STDOUT
+    )
     assert b"NoteWarning: using the CPU" in errors
 
 

@@ -188,9 +188,7 @@ class Model(HasModes):
         )
         if all(labels is None for _, _, labels in given._modes):
             at = at or 0
-        (_, length, labels), rows = self._native.transform(
-            given._native, at, words(options)
-        )
+        (_, length, labels), rows = self._native.transform(given._native, at, words(options))
         return labels or range(length), rows
 
     def compare(self, other: "Model") -> dict[str, Any]:

@@ -11,7 +11,7 @@ Paths = Path | Iterable[Path]
 # These take yes or no. Other options that are true or false are there or not.
 ANSWERS = ("header", "wrapped")
 # These name modes or columns, which Python counts from 0 and the command from 1.
-PLACES = ("fix", "slots")
+PLACES = ("fix", "slots", "rating")
 
 
 def listed(items: Any) -> list[Any]:

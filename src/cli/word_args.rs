@@ -115,7 +115,7 @@ impl RatingArgs {
     pub fn options(&self, encoding: Option<&str>) -> RatingOptions {
         RatingOptions {
             slots: self.slots.clone(),
-            rating: self.rating.clone(),
+            rating: self.rating.as_deref().map(super::input::column),
             encoding: encoding.map(str::to_owned),
         }
     }

@@ -6,7 +6,7 @@ use crate::io::rows::Sheet;
 use crate::io::source::display_name;
 
 use crate::tensor::{Mode, position_of, slot_name};
-use crate::{Error, Hint, Note, ReadOptions, Result, Setting, Value, message};
+use crate::{Error, Hint, Note, ReadOptions, Result, Setting, TableColumn, Value, message};
 
 /// Overrides for what [`ratings`](super::ratings) would work out from a file.
 #[derive(Clone, Debug, Default)]
@@ -15,8 +15,8 @@ pub struct RatingOptions {
     /// The model's mode for each column of words, by name or by number from 1. Naming one mode twice asks
     /// for the words' similarity. `None` goes by the header, or by the file's name.
     pub slots: Option<Vec<String>>,
-    /// The column of ratings, by name or by number from 1.
-    pub rating: Option<String>,
+    /// The column of ratings. `None` goes by the header and the numbers.
+    pub rating: Option<TableColumn>,
     /// The encoding of text that is not UTF-8 and has no byte order mark.
     pub encoding: Option<String>,
 }
@@ -133,7 +133,7 @@ impl Items {
         let numeric: Vec<usize> =
             numeric.into_iter().filter(|&column| !has_header || !sheet.names[column].is_empty()).collect();
         let rating = match (&options.rating, sheet.column_named(RATINGS), &numeric[..]) {
-            (Some(name), ..) => Some(sheet.find_column(name)?),
+            (Some(column), ..) => Some(sheet.find_column(column)?),
             (None, Some(column), _) | (None, None, &[column]) => Some(column),
             (None, None, []) if unrated.is_some() => None,
             (None, None, []) => {

@@ -132,9 +132,8 @@ impl Sheet {
             .find_map(|name| self.names.iter().position(|own| own.to_lowercase() == name.to_lowercase()))
     }
 
-    pub fn find_column(&self, name: &str) -> Result<usize> {
-        crate::tensor::position_of(name, self.names.iter().map(String::as_str), "column")
-            .map_err(|error| error.in_file(&self.path))
+    pub fn find_column(&self, column: &super::TableColumn) -> Result<usize> {
+        column.find(&self.names).map_err(|error| error.in_file(&self.path))
     }
 
     pub fn numbers(&self, column: usize) -> Result<Vec<f64>> {
