@@ -129,7 +129,7 @@ def test_kernels_compile_side_by_side_while_the_input_is_read(options):
     subprocess.run([*command, path], check=True, **settings)
     needed = Path("log").read_text().count("pipeline")
 
-    # All must be compiled before the input ends. Comments push the entries through the reader's buffers.
+    # All must be compiled before the input ends. Comments push the entries through the buffers.
     settings["env"] = environment(idle=int(not has_result), compile_ms=200)
     process = subprocess.Popen([*command, "-"], stdin=subprocess.PIPE, **settings)
     process.stdin.write(Path(path).read_bytes())
