@@ -142,8 +142,8 @@ fn no_such_method(kind: Kind, loss: Option<Loss>, solver: Solver) -> Error {
     if let Some(row) = COMBINATIONS.iter().find(|row| find(row.0, loss, solver).is_some()) {
         error = error.with_hint(Hint::pass(Setting::Model.to(row.0)));
     }
-    if find(kind, None, solver).is_some() {
-        error = error.with_hint(Hint::LeaveOut(Setting::Loss));
+    if let Some((loss, _)) = find(kind, None, solver) {
+        error = error.with_hint(Hint::pass(Setting::Loss.to(loss)));
     }
     if find(kind, loss, Solver::Auto).is_some() {
         error = error.with_hint(Hint::LeaveOut(Setting::Solver));

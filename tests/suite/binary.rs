@@ -58,9 +58,9 @@ fn wrong_usage_exits_with_2_before_any_file_is_read() {
     for (arguments, part) in [
         ("fit", "INPUT"),
         ("fit missing --rank 0", "1 to 1024"),
-        ("fit missing --loss kl --solver hals", "Frobenius"),
-        ("fit missing --model parafac --loss kl", "non-negative"),
-        ("fit missing --loss frobenius --smoothing 1", "KL"),
+        ("fit missing --loss kl --solver hals", "pass --loss frobenius"),
+        ("fit missing --model parafac --loss kl", "pass --model ntf"),
+        ("fit missing --loss frobenius --smoothing 1", "does not apply to the Frobenius loss"),
         ("fit missing --tolerance -1", "0 or more"),
         ("fit missing --resume", "--output"),
         ("convert missing -o a.xlsx", "--to"),

@@ -11,14 +11,13 @@ use crate::support::*;
 #[test]
 fn every_combination_runs_or_is_refused_with_a_way_out_that_works() {
     let (matrix, mut allowed) = (zipf(&[9, 8], 200), 0);
-    let fit_of = |kind, loss: Option<Loss>, solver| {
-        let fit = Fit::default().model(kind).rank(2).solver(solver).iterations(3).device(Device::cpu());
-        if let Some(loss) = loss { fit.loss(loss) } else { fit }
+    let fit_of = |kind, loss, solver| {
+        Fit::default().model(kind).rank(2).loss(loss).solver(solver).iterations(3).device(Device::cpu())
     };
     for &kind in Kind::all() {
         for &loss in Loss::all() {
             for &solver in Solver::all() {
-                let fit = fit_of(kind, Some(loss), solver);
+                let fit = fit_of(kind, loss, solver);
                 let Err(error) = fit.run(&matrix) else {
                     allowed += 1;
                     continue;
@@ -29,8 +28,10 @@ fn every_combination_runs_or_is_refused_with_a_way_out_that_works() {
                 );
                 for hint in error.hints() {
                     let mended = match hint {
-                        Hint::LeaveOut(Setting::Loss) => fit_of(kind, None, solver),
-                        Hint::LeaveOut(Setting::Solver) => fit_of(kind, Some(loss), Solver::Auto),
+                        Hint::Pass(Term::Set(Setting::Loss, polyad::Value::Named { name, .. })) => {
+                            fit.clone().loss(Loss::named(name).unwrap())
+                        }
+                        Hint::LeaveOut(Setting::Solver) => fit_of(kind, loss, Solver::Auto),
                         Hint::Pass(Term::Set(Setting::Model, polyad::Value::Named { name, .. })) => {
                             fit.clone().model(Kind::named(name).unwrap())
                         }
