@@ -150,6 +150,7 @@ impl<I: Isa> SparsePass<'_, I> {
         isa.run(
             #[inline(always)]
             || {
+                align_the_stack();
                 let zero = isa.splat(0.0);
                 let len = if VECTORS > 0 { VECTORS } else { self.width / I::LANES };
                 let factors: [&[C::Stored]; GATHERS] =
@@ -218,6 +219,15 @@ impl<I: Isa> SparsePass<'_, I> {
             },
         )
     }
+}
+
+/// Starts the caller's frame on a cache line. Otherwise the vectors that do not fit the registers
+/// straddle two lines or not as the depth of the call has it, which costs a pass up to 7%.
+#[inline(always)]
+fn align_the_stack() {
+    #[repr(align(64))]
+    struct CacheLine(#[expect(dead_code, reason = "it only takes up room")] u8);
+    std::hint::black_box(&mut CacheLine(0));
 }
 
 /// How a gathered vector is stored.
