@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::solve::Plan;
 use crate::tensor::{Cuts, Partition, Tensor, Weighting};
-use crate::{Error, ErrorKind, Fit, Loss, Model, Note, Result, Setting, Solver};
+use crate::{Error, ErrorKind, Fit, Hint, Loss, Model, Note, Result, Setting, Solver};
 
 /// The settings that [`Search::run`] tries.
 #[derive(Clone, Debug)]
@@ -101,6 +101,10 @@ impl Search {
     ) -> Result<Tuning> {
         if !(self.held_out > 0.0 && self.held_out < 1.0) {
             return Err(Error::out_of_range(Setting::HeldOut, self.held_out, "between 0 and 1"));
+        }
+        if fit.request.init.is_some() {
+            return Err(Error::inapplicable(Setting::Init, "tuning, which tries several ranks")
+                .with_hint(Hint::LeaveOut(Setting::Init)));
         }
         let (plan, fit) = (Plan::new(fit)?, fit.clone().cuts(Cuts::default()));
         let (training, test, coverage) =

@@ -87,7 +87,10 @@ def of_frame(frame: Any, options: dict[str, Any]) -> _native.Tensor:
     heads = (map(str, column.head(_native.SAMPLE_ROWS)) for column in columns)
     sample = list(zip(*heads, strict=True))
     modes, value = _native.choose_columns(header, sample, reading(options, len(header)))
-    values = np.ones(len(frame)) if value is None else _values(columns[value].to_numpy())
+    try:
+        values = np.ones(len(frame)) if value is None else _values(columns[value].to_numpy())
+    except ValueError as error:
+        raise ValueError(f"the column {header[value or 0]!r} must hold numbers: {error}") from None
     if value is not None and not np.isfinite(values).all():
         row = np.argmin(np.isfinite(values))
         raise ValueError(f"the column {header[value]!r} has no finite number in row {row}")

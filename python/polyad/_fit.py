@@ -33,6 +33,9 @@ def fit(
     """
     options |= {"rank": rank, "model": model, "loss": loss, "solver": solver, "weight": weight}
     options |= {"smoothing": smoothing, "iterations": iterations, "seed": seed, "device": device}
+    if init is not None and options.get("fix") is not None:
+        init = init if isinstance(init, Model) else Model.load(init)
+        options["fix"] = init._checked_positions(options["fix"])
     native = taking_options(data, options, to_fit=init is None)
     start, path = (init._native, None) if isinstance(init, Model) else (None, init)
     return Model(_native.fit(native, words(options | {"init": path}), start))
@@ -56,6 +59,8 @@ def tune(
     **options: Any,
 ) -> Tuning:
     """Choose rank and smoothing on held-out data. Without values to try, it searches."""
+    if options.get("init") is not None:
+        raise ValueError("`init` does not apply to tuning, which tries several ranks")
     native = taking_options(data, options)
     found = json.loads(
         _native.tune(native, listed(rank), listed(smoothing), held_out, words(options))

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ._options import listed
+
 Label = str | int
 Mode = str | int
 
@@ -46,10 +48,17 @@ class HasModes:
 
     def _mode(self, mode: Mode) -> int:
         if not isinstance(mode, str):
-            return range(len(self._modes))[mode]
+            order = len(self._modes)
+            if not -order <= operator.index(mode) < order:
+                raise ValueError(f"there is no mode {mode}; they go from 0 to {order - 1}")
+            return operator.index(mode) % order
         if mode not in self.modes:
             raise ValueError(f"there is no mode {mode!r}, only {', '.join(self.modes)}")
         return self.modes.index(mode)
+
+    def _checked_positions(self, modes: Any) -> list[Any]:
+        """Check the positions among some modes here, since the library's error would count from 1."""
+        return [mode if isinstance(mode, str) else self._mode(mode) for mode in listed(modes)]
 
     def _to_native(self, mode: int, label: Any) -> str:
         """The library counts unlabelled rows from 1."""

@@ -11,7 +11,7 @@ Paths = Path | Iterable[Path]
 # These take yes or no. Other options that are true or false are there or not.
 ANSWERS = ("header", "wrapped")
 # These name modes or columns, which Python counts from 0 and the command from 1.
-PLACES = ("fix", "slots", "rating")
+PLACES = ("fix", "slots")
 
 
 def listed(items: Any) -> list[Any]:
@@ -40,28 +40,33 @@ def words(options: Mapping[str, Any]) -> list[str]:
     return given
 
 
-def reading(
-    options: Mapping[str, Any], width: int | None = None
-) -> tuple[list[int | str], int | str | None, list[str]]:
-    """Return the modes, the column of values, and the other options of reading as words.
+def column(name: str, item: Any, width: int | None = None) -> int | str | None:
+    """Return the column that an option names.
 
     An integer is a position, even where the columns' names are numbers too. In a table whose
     `width` is known, a negative one counts from the end.
     """
+    if isinstance(item, bool):
+        hint = '; pass value="none" to count each row as 1' if name == "value" else ""
+        raise ValueError(f"`{name}` cannot be {item}: it names a column{hint}")
+    if not hasattr(item, "__index__"):
+        return None if item is None else str(item)
+    position = operator.index(item)
+    if width is not None and -width <= position < 0:
+        return position + width
+    if position < 0:
+        raise ValueError(f"`{name}` cannot be {position}: columns count from 0")
+    return position
 
-    def column(name: str, item: Any) -> int | str:
-        if not hasattr(item, "__index__"):
-            return str(item)
-        position = operator.index(item)
-        if width is not None and -width <= position < 0:
-            return position + width
-        if position < 0:
-            raise ValueError(f"`{name}` cannot be {position}: columns count from 0")
-        return position
+
+def reading(
+    options: Mapping[str, Any], width: int | None = None
+) -> tuple[list[int | str], int | str | None, list[str]]:
+    """Return the modes, the column of values, and the other options of reading as words."""
 
     def columns(name: str) -> list[int | str]:
-        given = options.get(name)
-        return [] if given is None or given is False else [column(name, at) for at in listed(given)]
+        found = (column(name, item, width) for item in listed(options.get(name)))
+        return [item for item in found if item is not None]
 
     modes, values = columns("modes"), columns("value")
     if len(values) > 1:

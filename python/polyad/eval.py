@@ -8,7 +8,7 @@ from . import _native
 from ._defaults import DEFAULTS
 from ._model import Model
 from ._modes import Label, Mode
-from ._options import Path, Paths, listed, words
+from ._options import Path, Paths, column, listed, words
 from ._tensor import taking_options, tensor
 from ._words import Vectors, native_clusters
 
@@ -42,7 +42,11 @@ def ratings(
     source: Vectors | Model, files: Paths, *, encoding: str | None = None, **options: Any
 ) -> Report:
     """Spearman's correlation with a file of human ratings."""
-    return _report(source._native.ratings(listed(files), encoding, words(options)))
+    if options.get("slots") is not None:
+        modes = source._source if isinstance(source, Vectors) else source
+        options["slots"] = modes._checked_positions(options["slots"])
+    rating = column("rating", options.pop("rating", None))
+    return _report(source._native.ratings(listed(files), rating, encoding, words(options)))
 
 
 def wordnet(

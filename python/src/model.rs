@@ -9,7 +9,7 @@ use polyad::{Completion, Score, eval};
 use pyo3::prelude::*;
 
 use crate::call::{briefly, json, run, warn};
-use crate::tensor::{Described, Tensor, described};
+use crate::tensor::{Described, GivenColumn, Tensor, described};
 use crate::terms::{choice, parse};
 
 #[pyclass(frozen, module = "polyad._native")]
@@ -161,10 +161,12 @@ impl Model {
         &self,
         py: Python,
         paths: Vec<PathBuf>,
+        rating: Option<GivenColumn>,
         encoding: Option<&str>,
         options: Vec<String>,
     ) -> PyResult<String> {
-        let (model, options) = (self.0.clone(), parse::<RatingArgs>(options)?.options(encoding));
+        let (model, mut options) = (self.0.clone(), parse::<RatingArgs>(options)?.options(encoding));
+        options.rating = rating.map(Into::into);
         json(py, move |caller| {
             let report = eval::ratings(&model, &paths, &options)?;
             caller.note(report.notes.clone());

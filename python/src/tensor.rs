@@ -28,9 +28,18 @@ type Given<'py> = (Option<String>, PyReadonlyArray1<'py, u32>, usize, Option<Vec
 
 /// A column by its position from 0, or by a word as the command takes it.
 #[derive(FromPyObject)]
-enum GivenColumn {
+pub enum GivenColumn {
     Position(usize),
     Word(String),
+}
+
+impl From<GivenColumn> for TableColumn {
+    fn from(given: GivenColumn) -> Self {
+        match given {
+            GivenColumn::Position(position) => Self::Position(position),
+            GivenColumn::Word(word) => column(&word),
+        }
+    }
 }
 
 /// The options of reading: the modes, the column of values, and the others as the command's words.

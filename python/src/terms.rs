@@ -89,6 +89,8 @@ fn keyword_error(error: &clap::Error) -> PyErr {
         },
     };
     match fact(ContextKind::InvalidValue) {
+        // `True` crosses as an option without a value.
+        Some(value) if value.is_empty() => PyValueError::new_err(format!("`{keyword}` needs a value")),
         Some(value) => PyValueError::new_err(format!("`{keyword}` cannot be {value:?}: {reason}")),
         None => PyValueError::new_err(format!("`{keyword}` is not valid: {reason}")),
     }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::call::{briefly, json, run, warn};
 use crate::fit::Options;
 use crate::model::Model;
-use crate::tensor::Tensor;
+use crate::tensor::{GivenColumn, Tensor};
 use crate::terms::{choice, parse};
 
 #[pyclass(frozen, module = "polyad._native")]
@@ -62,10 +62,12 @@ impl Vectors {
         &self,
         py: Python,
         paths: Vec<PathBuf>,
+        rating: Option<GivenColumn>,
         encoding: Option<&str>,
         options: Vec<String>,
     ) -> PyResult<String> {
-        let (vectors, options) = (self.0.clone(), parse::<RatingArgs>(options)?.options(encoding));
+        let (vectors, mut options) = (self.0.clone(), parse::<RatingArgs>(options)?.options(encoding));
+        options.rating = rating.map(Into::into);
         json(py, move |caller| {
             let report = eval::similarity_ratings(&vectors, &paths, &options)?;
             caller.note(report.notes.clone());

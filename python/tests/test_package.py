@@ -224,13 +224,26 @@ def test_models_convert_and_come_back(kind, tmp_path):
         assert copy.score(1, 2, 3).value == expected
 
 
-def test_failures_are_exceptions(frames):
+def test_failures_are_exceptions(frames, tmp_path):
+    (rated := tmp_path / "a.csv").write_text("verb,object,rating\neat,bone,7\neat,book,1\n")
     for error, text, attempt in [
         (OSError, "cannot open", lambda: polyad.fit("missing.tsv")),
         (ValueError, "parafac", lambda: polyad.fit(-DENSE)),
         (ValueError, "finite", lambda: polyad.fit(DENSE * np.nan)),
         (ValueError, "from 1 to 1024", lambda: polyad.fit(DENSE, 0)),
         (ValueError, "`loss`.*one of kl, frobenius", lambda: polyad.fit(DENSE, loss="huber")),
+        (ValueError, "no mode 3; .* 0 to 2", lambda: polyad.fit(SHIPPED, init=frames, fix=3)),
+        (ValueError, "no mode 5; .* 0 to 1", lambda: polyad.Vectors(np.eye(2), 5)),
+        (
+            ValueError,
+            "no column 9; .* from 0",
+            lambda: polyad.eval.ratings(frames, rated, rating=9),
+        ),
+        (ValueError, "not a number$", lambda: polyad.eval.ratings(frames, rated, rating=0)),
+        (ValueError, "0 or more$", lambda: polyad.fit(np.eye(2), 1).transform(-np.eye(2))),
+        (ValueError, "`init` does not apply", lambda: polyad.tune(DENSE, 2, init=frames)),
+        (ValueError, 'value="none"', lambda: polyad.tensor(SHIPPED, value=False)),
+        (ValueError, "`restarts` needs a value", lambda: polyad.fit(DENSE, restarts=True)),
         (TypeError, "colour", lambda: polyad.fit(DENSE, colour=1)),
         (TypeError, "cannot make a tensor", lambda: polyad.fit({"a": 1})),
         (ValueError, "integers from 0", lambda: polyad.fit(([[0, -1]], [1.0]))),

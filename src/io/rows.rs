@@ -138,8 +138,9 @@ impl Sheet {
 
     pub fn numbers(&self, column: usize) -> Result<Vec<f64>> {
         let numbers = self.numbers.settled_by(self.cells(column));
-        let parse =
-            |(cell, &line)| numbers.parse(cell).map_err(|error| error.on_line(line).in_file(&self.path));
+        let parse = |(cell, &line)| {
+            numbers.parse(cell).map_err(|error| error.on_line(line).in_file(&self.path).without_hints())
+        };
         self.cells(column).zip(&self.lines).map(parse).collect()
     }
 

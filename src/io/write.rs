@@ -74,9 +74,7 @@ impl Tensor {
             TensorFormat::Mtx => {
                 let cause =
                     format!("Matrix Market holds matrices, but this tensor has {} modes", self.order());
-                return Err(Error::data(cause)
-                    .with_hint(message!["keep two modes with ", Operation::Select])
-                    .with_hint(message!["join all but one with ", Operation::Unfold]));
+                return Err(Error::data(cause).with_hint(message![Operation::Select, " can make one"]));
             }
         };
         for (at, mode) in self.modes().iter().enumerate().filter(|(_, mode)| mode.labels().is_some()) {

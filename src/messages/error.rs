@@ -168,6 +168,12 @@ impl Error {
         self
     }
 
+    /// For a caller to whose options the hints do not apply.
+    pub(crate) fn without_hints(mut self) -> Self {
+        self.0.hints.clear();
+        self
+    }
+
     /// Puts some words before the cause.
     pub(crate) fn in_context(mut self, words: impl fmt::Display) -> Self {
         self.0.context = format!("{words} {}", self.0.context);

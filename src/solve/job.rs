@@ -25,7 +25,12 @@ impl Job {
         }
         let weigher = Weigher::new(plan.weight, &data)?;
         data = weigher.apply(&data)?;
-        Self::of_weighted(plan, data, weigher)
+        Self::of_weighted(plan, data, weigher).map_err(|error| match error.cause() {
+            Cause::NegativeValue(_) => {
+                error.with_hint(Hint::pass(Setting::Model.to(Kind::Parafac)).when("to factorize signed data"))
+            }
+            _ => error,
+        })
     }
 
     pub fn of_weighted(mut plan: Plan, data: Partition, weigher: Weigher) -> Result<Self> {
@@ -126,8 +131,7 @@ pub(super) fn check_data(kind: Kind, rank: usize, data: &Partition) -> Result<()
     if kind.is_non_negative()
         && let Some((value, place)) = data.negative_value()
     {
-        let signed = Hint::pass(Setting::Model.to(Kind::Parafac)).when("to factorize signed data");
-        return Err(Error::new(ErrorKind::Data, Cause::NegativeValue(value)).at(place).with_hint(signed));
+        return Err(Error::new(ErrorKind::Data, Cause::NegativeValue(value)).at(place));
     }
     let (largest, least) = (data.summary().largest.max(-data.summary().smallest), 1.0 / MAX_VALUE);
     if !(least..=MAX_VALUE).contains(&largest) {

@@ -8,7 +8,10 @@ use super::fit::Fit;
 use super::method::{Checked, Profile, choose};
 use super::run_options::{RunOptions, Runs};
 use crate::tensor::{Cuts, Weighting};
-use crate::{Device, Error, Hint, Kind, Loss, Model, OptionsV1, Precision, Result, Setting, Solver, message};
+use crate::{
+    Cause, Device, Error, Hint, Kind, Loss, Model, OptionsV1, Precision, Result, Setting, Solver, Term,
+    message,
+};
 
 pub(crate) struct Plan {
     pub checked: Checked,
@@ -52,7 +55,7 @@ impl Plan {
         if profile.has_checkpoints {
             (checkpoints, request.resume) = (fit.checkpoints.clone(), false);
         }
-        request.refuse_the_rest(&profile.name)?;
+        request.refuse_the_rest(&profile.name).map_err(|error| suggest_l2(error, &checked))?;
 
         let device = device_for(&profile, &fit.device)?;
         let plan = Self {
@@ -165,6 +168,17 @@ pub(super) fn plain_record(
         precision: Precision::F32,
         init: None,
         fixed: Vec::new(),
+    }
+}
+
+/// Whoever asks for a penalty that the method lacks may do with the one that all updates have.
+fn suggest_l2(error: Error, method: &Checked) -> Error {
+    match (error.cause(), method) {
+        (
+            Cause::Inapplicable { given: Term::Setting(Setting::L1 | Setting::Smoothing), .. },
+            Checked::Alternating(_),
+        ) => error.with_hint(message!["use ", Setting::L2, " in its place"]),
+        _ => error,
     }
 }
 

@@ -91,9 +91,9 @@ impl Request {
             resume,
         } = self;
         if ranks.len() > 1 {
-            return Err(Error::options("only a Tucker model has a rank for each mode")
-                .with_hint("pass one rank")
-                .with_hint(Hint::pass(Setting::Model.to(Kind::Tucker))));
+            return Err(
+                Error::options("only a Tucker model has a rank for each mode").with_hint("pass one rank")
+            );
         }
         let options = [
             (Setting::Model, model.is_some()),

@@ -3,7 +3,7 @@
 use super::method::Profile;
 use super::request::Request;
 use crate::limits::MAX_ENSEMBLE_RANK;
-use crate::{Error, Result, Setting};
+use crate::{Error, Hint, Result, Setting};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RunOptions {
@@ -39,7 +39,8 @@ impl RunOptions {
     pub(super) fn take(request: &mut Request, profile: &Profile) -> Result<Self> {
         let iterations = request.iterations.take().unwrap_or(profile.iterations);
         if iterations == 0 && !profile.starts_from_a_model {
-            return Err(Error::inapplicable(Setting::Iterations.to(0.0), &profile.name));
+            return Err(Error::inapplicable(Setting::Iterations.to(0.0), &profile.name)
+                .with_hint(Hint::LeaveOut(Setting::Iterations)));
         }
         let restarts = if profile.has_restarts { request.restarts.take() } else { None };
         let ensemble = if profile.has_ensembles { request.ensemble.take() } else { None };

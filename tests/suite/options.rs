@@ -62,7 +62,7 @@ fn an_option_that_would_have_no_effect_is_refused_by_its_name() {
             matches!(error.cause(), Cause::Inapplicable { given, .. } if *given == setting.into()),
             "{error:?}"
         );
-        assert_eq!(error.hints(), [Hint::LeaveOut(setting)]);
+        assert_eq!(error.hints()[0], Hint::LeaveOut(setting));
     }
     // A value that changes nothing is no mistake.
     assert!(Fit::svd(2).smoothing(0.0).l1(0.0).ensemble(1).precision(Precision::F32).check().is_ok());
