@@ -57,7 +57,7 @@ class HasModes:
         return self.modes.index(mode)
 
     def _checked_positions(self, modes: Any) -> list[Any]:
-        """Check the positions among some modes here, since the library's error would count from 1."""
+        """Check positions here, since the library's error would count them from 1."""
         return [mode if isinstance(mode, str) else self._mode(mode) for mode in listed(modes)]
 
     def _to_native(self, mode: int, label: Any) -> str:

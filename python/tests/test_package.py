@@ -120,7 +120,7 @@ def test_options_mean_what_they_say(tmp_path):
     (tmp_path / "a.tsv").write_text("word\tcontext\na\tb\n")
     for answer, entries in (("no", 2), (False, 2), ("yes", 1), (True, 1)):
         assert polyad.tensor(tmp_path / "a.tsv", header=answer).nonzeros == entries
-    with pytest.raises(ValueError, match="no option but"):
+    with pytest.raises(ValueError, match="`weight` does not apply to interleaving"):
         polyad.interleave([numbered[[0, 1]]] * 3, weight="pmi")
 
 
@@ -205,7 +205,7 @@ def test_unlabelled_rows_count_from_zero():
     assert model.frames()[0]["mode1"] == [(1, pytest.approx(1))]
     with pytest.raises(ValueError, match="no mode1 2; its rows go from 0 to 1"):
         model.score(2, 0)
-    with pytest.warns(match="left out 1 entries"):
+    with pytest.warns(match="left out 1 entry "):
         assert model.transform(np.ones((1, 3)))[1].shape == (1, 2)
     found = polyad.expressions([[5, 0], [0, 1]], [[0, 1]])
     assert [(own["verb"], own["noun"]) for own in found] == [(0, 0)]
