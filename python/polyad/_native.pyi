@@ -55,13 +55,6 @@ class Model:
     ) -> tuple[_Mode, _Floats]: ...
     def compare(self, other: Model) -> str: ...
     def ranking(self, test: Tensor, known: Tensor | None, modes: Sequence[int]) -> str: ...
-    def ratings(
-        self,
-        paths: Sequence[_Path],
-        rating: int | str | None,
-        encoding: str | None,
-        options: _Words,
-    ) -> str: ...
 
 class Vectors:
     @staticmethod
@@ -72,13 +65,6 @@ class Vectors:
     def has(self, word: str) -> bool: ...
     def similar(self, word: str, count: int, measure: str) -> list[tuple[str, float]]: ...
     def cluster(self, count: int | None, options: _Words) -> list[list[tuple[str, float]]]: ...
-    def ratings(
-        self,
-        paths: Sequence[_Path],
-        rating: int | str | None,
-        encoding: str | None,
-        options: _Words,
-    ) -> str: ...
 
 class Senses:
     @staticmethod
@@ -127,4 +113,11 @@ def clusters(
 ) -> str: ...
 def associations(
     source: Vectors | Model, path: _Path, encoding: str | None, options: _Words
+) -> str: ...
+def ratings(
+    source: Vectors | Model,
+    paths: Sequence[_Path],
+    rating: int | str | None,
+    encoding: str | None,
+    options: _Words,
 ) -> str: ...

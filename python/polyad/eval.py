@@ -46,7 +46,7 @@ def ratings(
         modes = source._source if isinstance(source, Vectors) else source
         options["slots"] = modes._checked_positions(options["slots"])
     rating = column("rating", options.pop("rating", None))
-    return _report(source._native.ratings(listed(files), rating, encoding, words(options)))
+    return _report(_native.ratings(source._native, listed(files), rating, encoding, words(options)))
 
 
 def wordnet(

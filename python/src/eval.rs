@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use polyad::cli::{AssociationArgs, ClusterArgs, CutArgs, DeviceArgs, NeighbourhoodArgs, PseudoArgs};
+use polyad::cli::{
+    AssociationArgs, ClusterArgs, CutArgs, DeviceArgs, NeighbourhoodArgs, PseudoArgs, RatingArgs,
+};
 use polyad::eval::{self, Domains, Idioms, Norms, WordClass, WordNet};
 use polyad::semantics::{self, ChosenMode, Clustering};
 use polyad::{Mode, ReadOptions};
@@ -11,7 +13,7 @@ use pyo3::prelude::*;
 
 use crate::call::{Caller, json};
 use crate::model::Model;
-use crate::tensor::Tensor;
+use crate::tensor::{GivenColumn, Tensor};
 use crate::terms::{choice, parse};
 use crate::words::{Vectors, clustering};
 
@@ -80,6 +82,27 @@ impl Words {
             }
         }
     }
+}
+
+#[pyfunction]
+pub fn ratings(
+    py: Python,
+    source: &Bound<PyAny>,
+    paths: Vec<PathBuf>,
+    rating: Option<GivenColumn>,
+    encoding: Option<&str>,
+    options: Vec<String>,
+) -> PyResult<String> {
+    let (words, mut options) = (Words::of(source)?, parse::<RatingArgs>(options)?.options(encoding));
+    options.rating = rating.map(Into::into);
+    json(py, move |caller| {
+        let report = match words {
+            Words::Model(model) => eval::ratings(&model, &paths, &options)?,
+            Words::Vectors(vectors) => eval::similarity_ratings(&vectors, &paths, &options)?,
+        };
+        caller.note(report.notes.clone());
+        Ok(report)
+    })
 }
 
 #[pyfunction]

@@ -20,7 +20,7 @@ mod _native {
     #[pymodule_export]
     use crate::defaults::defaults;
     #[pymodule_export]
-    use crate::eval::{associations, clusters, domains, mwe, pseudo, wordnet};
+    use crate::eval::{associations, clusters, domains, mwe, pseudo, ratings, wordnet};
     #[pymodule_export]
     use crate::fit::{fit, model_of, tune};
     #[pymodule_export]

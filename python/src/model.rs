@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray1, ToPyArray};
-use polyad::cli::{DeviceArgs, RatingArgs};
+use polyad::cli::DeviceArgs;
 use polyad::{Completion, Score, eval};
 use pyo3::prelude::*;
 
 use crate::call::{briefly, json, run, warn};
-use crate::tensor::{Described, GivenColumn, Tensor, described};
+use crate::tensor::{Described, Tensor, described};
 use crate::terms::{choice, parse};
 
 #[pyclass(frozen, module = "polyad._native")]
@@ -152,23 +152,6 @@ impl Model {
         let (model, test, known) = (self.0.clone(), test.0.clone(), known.map(|known| known.0.clone()));
         json(py, move |caller| {
             let report = eval::ranking(&model, &test, known.as_ref(), &modes)?;
-            caller.note(report.notes.clone());
-            Ok(report)
-        })
-    }
-
-    fn ratings(
-        &self,
-        py: Python,
-        paths: Vec<PathBuf>,
-        rating: Option<GivenColumn>,
-        encoding: Option<&str>,
-        options: Vec<String>,
-    ) -> PyResult<String> {
-        let (model, mut options) = (self.0.clone(), parse::<RatingArgs>(options)?.options(encoding));
-        options.rating = rating.map(Into::into);
-        json(py, move |caller| {
-            let report = eval::ratings(&model, &paths, &options)?;
             caller.note(report.notes.clone());
             Ok(report)
         })

@@ -36,7 +36,6 @@ fn function(operation: Operation) -> &'static str {
         Operation::Select | Operation::Unfold => "Tensor.select",
         Operation::Write => "Tensor.write",
         Operation::Fit => "polyad.fit",
-        Operation::Export => "the command `polyad export`",
         Operation::Verify => "the command `polyad verify`",
         Operation::ListDevices => "polyad.devices()",
     }

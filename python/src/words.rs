@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use polyad::cli::{ClusterArgs, RatingArgs, SelectionArgs, SenseArgs};
+use polyad::cli::{ClusterArgs, SelectionArgs, SenseArgs};
 use polyad::eval::{self, WordClass, WordNet};
 use polyad::semantics::{self, ChosenMode, Clustering, SenseMethod, SenseSpace};
 
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::call::{briefly, json, run, warn};
 use crate::fit::Options;
 use crate::model::Model;
-use crate::tensor::{GivenColumn, Tensor};
+use crate::tensor::Tensor;
 use crate::terms::{choice, parse};
 
 #[pyclass(frozen, module = "polyad._native")]
@@ -56,23 +56,6 @@ impl Vectors {
     ) -> PyResult<Vec<Vec<(String, f32)>>> {
         let (vectors, clusterer) = (self.0.clone(), parse::<ClusterArgs>(options)?.clusterer());
         run(py, move |_| Ok(clusterer.run(&vectors, count)?.clusters))
-    }
-
-    fn ratings(
-        &self,
-        py: Python,
-        paths: Vec<PathBuf>,
-        rating: Option<GivenColumn>,
-        encoding: Option<&str>,
-        options: Vec<String>,
-    ) -> PyResult<String> {
-        let (vectors, mut options) = (self.0.clone(), parse::<RatingArgs>(options)?.options(encoding));
-        options.rating = rating.map(Into::into);
-        json(py, move |caller| {
-            let report = eval::similarity_ratings(&vectors, &paths, &options)?;
-            caller.note(report.notes.clone());
-            Ok(report)
-        })
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use indicatif::ProgressBar;
-use polyad::{Checkpoints, Device, ErrorKind, Fit, Fitted, Partition, Progress, ReadOptions, Tensor};
+use polyad::{Checkpoints, Device, ErrorKind, Fit, Fitted, Partition, Progress, ReadOptions};
 use serde_json::json;
 
 use super::console::{Console, style};
@@ -77,7 +77,7 @@ impl Args {
             })?;
         }
         let Fitted { model, device, prepare, solve, .. } =
-            data.fit(&fit, console).map_err(|error| match &checkpoints {
+            fit_with_progress(&fit, data, console).map_err(|error| match &checkpoints {
                 Some(Checkpoints { path, .. }) if error.kind() == ErrorKind::Interrupted && path.exists() => {
                     anyhow!(
                         "{error}, and saved {}. Repeat the command with --resume to go on",
@@ -123,17 +123,15 @@ impl Args {
         )
     }
 
-    fn read(&self, fit: &Fit, place: Option<&Place>, console: &Console) -> Result<(Data, Device)> {
+    fn read(&self, fit: &Fit, place: Option<&Place>, console: &Console) -> Result<(Partition, Device)> {
         let open = || Ok(with_notes(self.device.named(place.map(|place| place.local_rank))?, console));
         let paths = &self.input.paths;
         let read = |options: &ReadOptions| match place {
-            None => options.read(paths).map(|tensor| (tensor.notes().to_vec(), Data::Whole(tensor))),
-            Some(place) => options
-                .read_partition(paths, place.group.clone())
-                .map(|partition| (partition.notes().to_vec(), Data::Partition(partition))),
+            None => options.read(paths).map(|tensor| Partition::from(&tensor)),
+            Some(place) => options.read_partition(paths, place.group.clone()),
         };
-        let ((notes, data), device) = self.input.read_beside(open, Some(fit), console, read)?;
-        console.notes(&notes);
+        let (data, device) = self.input.read_beside(open, Some(fit), console, read)?;
+        console.notes(data.notes());
         Ok((data, device))
     }
 
@@ -159,20 +157,9 @@ impl Args {
     }
 }
 
-pub enum Data {
-    Whole(Tensor),
-    Partition(Partition),
-}
-
-impl Data {
-    pub fn fit(self, fit: &Fit, console: &Console) -> polyad::Result<Fitted> {
-        let bar = console.busy("preparing");
-        let watch = |progress| show_progress(&bar, progress);
-        match self {
-            Self::Whole(tensor) => fit.run_with(&tensor, watch),
-            Self::Partition(partition) => fit.run_partition(partition, watch),
-        }
-    }
+pub fn fit_with_progress(fit: &Fit, data: Partition, console: &Console) -> polyad::Result<Fitted> {
+    let bar = console.busy("preparing");
+    fit.run_partition(data, |progress| show_progress(&bar, progress))
 }
 
 /// Also says whether to go on.

@@ -49,7 +49,6 @@ fn command(operation: Operation) -> &'static str {
         Operation::Unfold => "convert --unfold",
         Operation::Write => "convert",
         Operation::Fit => "fit",
-        Operation::Export => "export",
         Operation::Verify => "verify",
         Operation::ListDevices => "devices",
     }

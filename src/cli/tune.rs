@@ -69,7 +69,7 @@ impl Args {
         let mut facts =
             vec![("best", format!("--rank {} --smoothing {}", tuning.best.rank, tuning.best.smoothing))];
         if let Some(output) = &self.output {
-            let model = fit::Data::Whole(tensor).fit(&best, console)?.model;
+            let model = fit::fit_with_progress(&best, (&tensor).into(), console)?.model;
             console.notes(&model.notes());
             model.save(output)?;
             facts.extend(

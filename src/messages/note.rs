@@ -77,13 +77,13 @@ impl Note {
     pub fn message(&self) -> Message {
         match self {
             Self::Read { files, how } => {
-let what = match &files[..] {
-[] => "the table".into(),
-[only] => only.clone(),
-[first, others @ ..] => format!("{first} and {} more", others.len()),
-};
-message![format!("read {what}: "), how.clone()]
-}
+                let what = match &files[..] {
+                    [] => "the table".into(),
+                    [only] => only.clone(),
+                    [first, others @ ..] => format!("{first} and {} more", others.len()),
+                };
+                message![format!("read {what}: "), how.clone()]
+            }
 
             Self::UsedCpu { reason } => message!["using the CPU, because ", reason.message()],
             Self::SoftwareAdapter { name } => message![
@@ -99,12 +99,13 @@ message![format!("read {what}: "), how.clone()]
                 Setting::Smoothing.to(0.0),
                 " keeps them"
             ],
-            Self::NoBetterThanFrequency => {
-                "no setting predicts better than word frequency alone, so the data is too sparse for this model"
-                    .into()
-            }
+            Self::NoBetterThanFrequency => message![
+                "no setting predicts better than word frequency alone, ",
+                "so the data is too sparse for this model"
+            ],
             Self::EntriesLeftOut(entries) => {
                 let noun = if *entries == 1 { "entry" } else { "entries" };
+                let entries = with_commas(*entries);
                 format!("left out {entries} {noun} with a label in another mode that the model lacks").into()
             }
 
@@ -121,13 +122,21 @@ message![format!("read {what}: "), how.clone()]
             ],
             Self::CandidatesWithoutScore { unclustered, candidates } => {
                 let (unclustered, all) = (with_commas(*unclustered), with_commas(*candidates));
-                format!("{unclustered} of {all} candidates have no score, since their nouns have no cluster").into()
+                format!("{unclustered} of {all} candidates have no score, since their nouns have no cluster")
+                    .into()
             }
             Self::NoCandidateLeft => message![
-                "no candidate is left; see ", Setting::MinFrequency, ", ", Setting::Thresholds, " and ", Setting::Word
+                "no candidate is left; see ",
+                Setting::MinFrequency,
+                ", ",
+                Setting::Thresholds,
+                " and ",
+                Setting::Word
             ],
             Self::OnlyTestFiltered => message![
-                "only the test's own tuples are filtered out; ", Setting::Known, " adds the training data's"
+                "only the test's own tuples are filtered out; ",
+                Setting::Known,
+                " adds the training data's"
             ],
         }
     }

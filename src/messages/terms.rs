@@ -179,8 +179,6 @@ pub enum Operation {
     Write,
     /// Fitting a model.
     Fit,
-    /// Exporting a model's factors.
-    Export,
     /// Checking a device against the reference.
     Verify,
     /// Listing the devices.
@@ -198,7 +196,6 @@ impl Term {
             Self::Operation(Operation::Select | Operation::Unfold) => "Tensor::regroup",
             Self::Operation(Operation::Write) => "Tensor::write",
             Self::Operation(Operation::Fit) => "Fit::run",
-            Self::Operation(Operation::Export) => "Model::export",
             Self::Operation(Operation::Verify) => "verify::fit",
             Self::Operation(Operation::ListDevices) => "devices()",
             Self::OpenSlot => "None",

@@ -34,7 +34,6 @@ use crate::{Kind, Loss, Model, Result, Solver};
 pub struct Fit {
     pub(crate) request: Request,
     pub(super) device: Device,
-    pub(super) checkpoints: Option<Checkpoints>,
 }
 
 /// A model, and what it cost.
@@ -142,8 +141,8 @@ impl Fit {
     /// Saves the state of a long fit now and then, so that it can be resumed. An SVD, which takes only a
     /// few iterations, saves none.
     pub fn checkpoints(mut self, checkpoints: Checkpoints) -> Self {
-        self.request.resume = checkpoints.resume;
-        Self { checkpoints: Some(checkpoints), ..self }
+        self.request.checkpoints = Some(checkpoints);
+        self
     }
 
     /// Checks the options against each other, which needs no data.

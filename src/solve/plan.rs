@@ -51,10 +51,7 @@ impl Plan {
         };
         fixed.sort_unstable();
         fixed.dedup();
-        let mut checkpoints = None;
-        if profile.has_checkpoints {
-            (checkpoints, request.resume) = (fit.checkpoints.clone(), false);
-        }
+        let checkpoints = if profile.has_checkpoints { request.checkpoints.take() } else { None };
         request.refuse_the_rest(&profile.name).map_err(|error| suggest_l2(error, &checked))?;
 
         let device = device_for(&profile, &fit.device)?;

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::Checkpoints;
 use crate::limits::MAX_RANK;
 use crate::tensor::{Cuts, Weighting};
 use crate::{Error, Hint, Kind, Loss, Model, Precision, Result, Setting, Solver};
@@ -30,7 +31,7 @@ pub(crate) struct Request {
     pub tolerance: Option<f64>,
     pub restarts: Option<usize>,
     pub ensemble: Option<usize>,
-    pub resume: bool,
+    pub checkpoints: Option<Checkpoints>,
 }
 
 impl Request {
@@ -88,7 +89,7 @@ impl Request {
             tolerance: _,
             restarts,
             ensemble,
-            resume,
+            checkpoints,
         } = self;
         if ranks.len() > 1 {
             return Err(
@@ -111,7 +112,7 @@ impl Request {
             (Setting::Fix, !fix.is_empty()),
             (Setting::Restarts, restarts.is_some_and(|runs| runs > 1)),
             (Setting::Ensemble, ensemble.is_some_and(|runs| runs > 1)),
-            (Setting::Resume, resume),
+            (Setting::Resume, checkpoints.is_some_and(|checkpoints| checkpoints.resume)),
         ];
         match options.into_iter().find(|(_, is_left)| *is_left) {
             Some((setting, _)) => {
