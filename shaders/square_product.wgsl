@@ -7,6 +7,8 @@ const A_TRANSPOSED_B = 0u;
 const COMPLEMENTS = 1u;
 const SCALED_COMPLEMENTS = 2u;
 const A_B = 3u;
+// A + ridge·AᵀB.
+const A_PLUS_SCALED_PRODUCT = 4u;
 
 // Four rows of one vec4, as the columns of the result.
 fn block(matrix: Window, down: u32, across: u32) -> mat4x4f {
@@ -34,6 +36,9 @@ fn main(@builtin(global_invocation_id) item: vec3u) {
         } else {
             sum += block(params.right, k, across) * transpose(block(params.left, k, down));
         }
+    }
+    if params.mode == A_PLUS_SCALED_PRODUCT {
+        sum = block(params.left, down, across) + squares[RIDGE_AT].x * sum;
     }
     for (var row = 0u; row < 4u; row++) {
         squares[params.result.first + (4u * down + row) * VECS + across] = sum[row];

@@ -129,7 +129,7 @@ fn time_iterations(
 /// The seconds of each of [`Timings::KERNELS`] in one sweep over the modes.
 fn time_round(updates: &Updates, backend: &mut dyn Backend) -> Result<[f64; 3]> {
     let (setup, mut round) = (&updates.setup, [0.0; 3]);
-    backend.set_rule(setup.rule, setup.l1, setup.l2);
+    backend.set_rule(setup.rule, setup.regularization());
     for &mode in &setup.free {
         for (step, seconds) in round.iter_mut().enumerate() {
             let began = Instant::now();

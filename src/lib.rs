@@ -61,7 +61,7 @@ pub use corpus::{Case, Context, CorpusSize, Count, CountProgress, Counted, Side,
 pub use group::Group;
 pub use io::{
     ChosenColumns, Decimal, ReadOptions, ReadProgress, Separator, TableColumn, TensorFormat, ValueColumn,
-    check_writable,
+    check_writable, is_plain_file, is_standard_output,
 };
 pub use loss::Loss;
 pub use messages::{
@@ -73,6 +73,7 @@ pub use model::{
 };
 #[cfg(feature = "mpi")]
 pub use mpi::Mpi;
-pub use solve::{Checkpoints, Fit, Fitted, FoldedRows, Progress};
+pub use pages::MappedFile;
+pub use solve::{Checkpoint, Checkpoints, Fit, Fitted, FoldedRows, Progress};
 pub use tensor::{Column, Cuts, Labels, Marginal, Mode, Partition, Summary, Tensor, Weighting, Workload};
 pub use tune::{Search, Trial, Tuning};

@@ -14,6 +14,10 @@ pub const MAX_RANK: usize = 1024;
 pub const MAX_ENSEMBLE_RANK: usize = 16 * MAX_RANK;
 /// The most rows that a mode may have.
 pub const MAX_MODE_LEN: usize = 1 << 30;
+/// Past this many rows, a file of coordinates must have an entry for every [`MAX_ROWS_PER_ENTRY`].
+pub const MAX_EMPTY_ROWS: usize = 1 << 27;
+/// Indices with wider gaps are ids, whose empty rows would take all the time and memory.
+pub const MAX_ROWS_PER_ENTRY: usize = 10_000;
 /// The longest line of a text file, in bytes.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
 /// The most cells that a Tucker model's core may have, which allows 160 × 160 × 160.
@@ -26,8 +30,37 @@ pub const MAX_TRIGRAM_WINDOW: usize = 1000;
 /// weights are stored as `f32`.
 pub const MAX_VALUE: f64 = 1e28;
 
-/// The machine's memory in all and now free, or the container's if that is less.
+/// What `ulimit -v` and `ulimit -d` allow the process in all, and how much of that is left.
+#[cfg(unix)]
+fn process_limit() -> Option<(u64, u64)> {
+    use rustix::process::{Resource, getrlimit};
+    use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
+
+    let (addresses, data) = (getrlimit(Resource::As).current, getrlimit(Resource::Data).current);
+    let limit = addresses.into_iter().chain(data).min()?;
+    let (mut system, id) = (System::new(), sysinfo::get_current_pid().ok()?);
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[id]),
+        false,
+        ProcessRefreshKind::nothing().with_memory(),
+    );
+    let process = system.process(id)?;
+    let used = if addresses == Some(limit) { process.virtual_memory() } else { process.memory() };
+    Some((limit, limit.saturating_sub(used)))
+}
+
+#[cfg(not(unix))]
+fn process_limit() -> Option<(u64, u64)> {
+    None
+}
+
+/// The memory in all and now free: the machine's, the container's or the process's, whichever is least.
 fn memory() -> (u64, u64) {
+    let ((total, free), (limit, left)) = (system_memory(), process_limit().unwrap_or((u64::MAX, u64::MAX)));
+    (total.min(limit), free.min(left))
+}
+
+fn system_memory() -> (u64, u64) {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     );

@@ -4,11 +4,12 @@
 //! most of their TLB misses), go back to the system when dropped, and can live in a file.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytemuck::Pod;
 use bytesize::ByteSize;
@@ -77,7 +78,7 @@ impl<T: Pod> Pages<T> {
 
     pub fn freeze(self) -> Result<Frozen<T>> {
         let bytes = 0..self.len * size_of::<T>();
-        Ok(Frozen { map: Arc::new(self.map.make_read_only()?), bytes, items: PhantomData })
+        Ok(Frozen { map: Arc::new(self.map.make_read_only()?), file: None, bytes, items: PhantomData })
     }
 }
 
@@ -148,23 +149,44 @@ impl<T: Pod> Spool<T> {
 #[derive(Clone, Debug)]
 pub(crate) struct Frozen<T> {
     map: Arc<Mmap>,
+    /// If it lies in a file that others can reach.
+    file: Option<MappedFile>,
     bytes: Range<usize>,
     items: PhantomData<T>,
 }
 
 impl Frozen<u8> {
     pub fn map(file: &File) -> Result<Self> {
-        // SAFETY: sound unless another program rewrites the file in place during the run. This
-        // crate never does: it writes a new file and renames it, which leaves the mapping whole.
+        // SAFETY: sound unless another program rewrites the file in place during the run, which a
+        // `MappedFile` finds out. This crate writes a new file and renames it, which leaves the mapping whole.
         let map = unsafe { Mmap::map(file) }?;
-        Ok(Self { bytes: 0..map.len(), map: Arc::new(map), items: PhantomData })
+        Ok(Self { bytes: 0..map.len(), map: Arc::new(map), file: None, items: PhantomData })
+    }
+
+    /// For bytes that are kept, while others may change their file.
+    pub fn map_watched(file: File, path: &Path) -> Result<Self> {
+        let (stamp, mapped) = (Stamp::of(&file)?, Self::map(&file)?);
+        Ok(Self { file: Some(MappedFile(Arc::new((file, path.to_owned(), stamp)))), ..mapped })
+    }
+
+    /// A copy of a file in memory, which no later change of it can reach.
+    pub fn read(mut file: File) -> Result<Self> {
+        let stamp = Stamp::of(&file)?;
+        let mut bytes = Pages::zeroed(stamp.len as usize)?;
+        file.rewind()?;
+        let result = file.read_exact(&mut bytes);
+        if Stamp::of(&file)? != stamp {
+            return Err(changed_in_use());
+        }
+        result?;
+        bytes.freeze()
     }
 
     /// The array that `part`, a slice of these bytes, holds. `None` if it is misaligned.
     pub fn view<T: Pod>(&self, part: &[u8]) -> Option<Frozen<T>> {
         bytemuck::try_cast_slice::<u8, T>(part).ok()?;
         let start = part.as_ptr().addr().checked_sub(self.map.as_ptr().addr())?;
-        Some(Frozen { map: self.map.clone(), bytes: start..start + part.len(), items: PhantomData })
+        Some(self.slice(start - self.bytes.start..start - self.bytes.start + part.len()).cast())
     }
 }
 
@@ -183,15 +205,19 @@ pub(crate) fn parts_mut<T>(mut items: &mut [T], lengths: impl IntoIterator<Item 
 }
 
 impl<T> Frozen<T> {
+    pub fn file(&self) -> Option<&MappedFile> {
+        self.file.as_ref()
+    }
+
     pub fn slice(&self, items: Range<usize>) -> Self {
         let [start, end] = [items.start, items.end].map(|at| self.bytes.start + at * size_of::<T>());
-        Self { map: self.map.clone(), bytes: start..end, items: PhantomData }
+        Self { map: self.map.clone(), file: self.file.clone(), bytes: start..end, items: PhantomData }
     }
 
     /// The same bytes as other items, for which they must be aligned, and of which they must hold a
     /// whole number.
     pub fn cast<U>(self) -> Frozen<U> {
-        Frozen { map: self.map, bytes: self.bytes, items: PhantomData }
+        Frozen { map: self.map, file: self.file, bytes: self.bytes, items: PhantomData }
     }
 }
 
@@ -199,4 +225,34 @@ impl AsRef<[u8]> for Frozen<u8> {
     fn as_ref(&self) -> &[u8] {
         self
     }
+}
+
+/// The prepared file in which a tensor's entries lie. No other program may change it while they are in use.
+#[derive(Clone, Debug)]
+pub struct MappedFile(Arc<(File, PathBuf, Stamp)>);
+
+impl MappedFile {
+    /// Fails if the file has been written to or cut since it was opened. Renaming or removing it does no harm.
+    pub fn check(&self) -> Result<()> {
+        let (file, path, stamp) = &*self.0;
+        if Stamp::of(file)? == *stamp { Ok(()) } else { Err(changed_in_use().in_file(path)) }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+struct Stamp {
+    len: u64,
+    modified: SystemTime,
+}
+
+impl Stamp {
+    fn of(file: &File) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        Ok(Self { len: metadata.len(), modified: metadata.modified()? })
+    }
+}
+
+fn changed_in_use() -> Error {
+    Error::data("another program changed the file while it was in use")
+        .with_hint("to replace a file that is in use, write the new one under another name and rename it")
 }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._model import Model
-from ._options import Path, listed, words
+from ._options import Path, words
 from ._tensor import taking_options, tensor
 
 
@@ -56,18 +56,24 @@ def tune(
     *,
     smoothing: float | Sequence[float] = (),
     held_out: float | None = None,
+    validation: Any = None,
     **options: Any,
 ) -> Tuning:
-    """Choose rank and smoothing on held-out data. Without values to try, it searches."""
-    if options.get("init") is not None:
+    """Choose the simplest setting whose held-out score is within a standard error of the best.
+
+    Without ranks or smoothings to try, it searches. `solver`, `l1` and `l2` may be lists too.
+    `validation` is data to judge by, in the place of any that is held out.
+    """
+    if options.pop("init", None) is not None:
         raise ValueError("`init` does not apply to tuning, which tries several ranks")
+    if validation is not None and held_out is not None:
+        raise ValueError("`held_out` does not apply beside `validation`, which takes its place")
+    judged = None if validation is None else taking_options(validation, dict(options))
     native = taking_options(data, options)
-    found = json.loads(
-        _native.tune(native, listed(rank), listed(smoothing), held_out, words(options))
-    )
-    best = {name: found["best"][name] for name in ("rank", "smoothing")}
-    model = Model(_native.fit(native, words(options | best), None))
-    return Tuning(model, found["best"], found["trials"], found["baseline"])
+    options |= {"rank": rank, "smoothing": smoothing, "held_out": held_out}
+    model, outcome = _native.tune(native, judged, words(options))
+    found = json.loads(outcome)
+    return Tuning(Model(model), found["best"], found["trials"], found["baseline"])
 
 
 def interleave(

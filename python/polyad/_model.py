@@ -188,8 +188,18 @@ class Model(HasModes):
         )
         if all(labels is None for _, _, labels in given._modes):
             at = at or 0
+            # A file is only as long as its largest index, but an array states its shape.
+            if hasattr(data, "shape") and not isinstance(data, Tensor):
+                self._check_shape(given.shape, at)
         (_, length, labels), rows = self._native.transform(given._native, at, words(options))
         return labels or range(length), rows
+
+    def _check_shape(self, shape: Sequence[int], free: int) -> None:
+        for mode, (found, (name, length, _)) in enumerate(zip(shape, self._modes, strict=False)):
+            if mode != free and found != length:
+                raise ValueError(
+                    f"axis {mode} has length {found}, but the model's {name} has length {length}"
+                )
 
     def compare(self, other: "Model") -> dict[str, Any]:
         """Match two models' components. The `score` is 1 if they differ only in order."""

@@ -1,11 +1,11 @@
 //! What makes models.
 
 use numpy::PyReadonlyArray2;
-use polyad::cli::{DeviceArgs, ModelArgs, RunArgs};
+use polyad::cli::{DeviceArgs, MethodArgs, ModelArgs, RunArgs, SearchArgs};
 use polyad::{Fit, Search};
 use pyo3::prelude::*;
 
-use crate::call::{Caller, briefly, json, run};
+use crate::call::{Caller, briefly, run};
 use crate::model::Model;
 use crate::tensor::Tensor;
 use crate::terms::parse;
@@ -46,20 +46,34 @@ pub fn model_of(py: Python, factors: Vec<PyReadonlyArray2<f32>>, options: Vec<St
     briefly(py, || Ok(options.fit(None, &Caller::default())?.model_of(factors)?.into()))
 }
 
+#[derive(clap::Args)]
+struct TuneOptions {
+    #[command(flatten)]
+    search: SearchArgs,
+    #[command(flatten)]
+    method: MethodArgs,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+/// The best setting's model of all the data, and the outcome as JSON.
 #[pyfunction]
 pub fn tune(
     py: Python,
     tensor: &Tensor,
-    ranks: Vec<usize>,
-    smoothings: Vec<f64>,
-    held_out: Option<f64>,
+    validation: Option<&Tensor>,
     options: Vec<String>,
-) -> PyResult<String> {
-    let (tensor, options) = (tensor.0.clone(), parse::<Options>(options)?);
-    json(py, move |caller| {
-        let search = Search { ranks, smoothings, held_out: held_out.unwrap_or(Search::default().held_out) };
-        let tuning = search.run(&options.fit(None, caller)?, &tensor, |_| caller.onward())?;
-        caller.note(tuning.notes());
-        Ok(tuning)
+) -> PyResult<(Model, String)> {
+    let (tensor, options) = (tensor.0.clone(), parse::<TuneOptions>(options)?);
+    let search =
+        Search { validation: validation.map(|validation| validation.0.clone()), ..options.search.search() };
+    run(py, move |caller| {
+        let fit = options.run.apply(options.method.fit()).device(caller.device(&options.device)?);
+        let tuning = search.run(&fit, &tensor, |_| caller.onward())?;
+        let model = tuning.fit.run_with(&tensor, |_| caller.onward())?.model;
+        caller.note(tuning.notes().into_iter().chain(model.notes()));
+        Ok((model.into(), serde_json::json!(tuning).to_string()))
     })
 }

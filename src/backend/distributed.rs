@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, s};
 
-use super::{Backend, Measure, Pass, Rule, Setup, State};
+use super::{Backend, Measure, Pass, Regularization, Rule, Setup, State};
 use crate::dense::{RowMajor, cross};
 use crate::pages::parts_mut;
 use crate::tensor::{HeldRows, Piece, Problem};
@@ -121,8 +121,8 @@ impl Backend for Distributed<'_> {
         self.own.load(&part)
     }
 
-    fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32) {
-        self.own.set_rule(rule, l1, l2);
+    fn set_rule(&mut self, rule: Rule, regularization: Regularization) {
+        self.own.set_rule(rule, regularization);
     }
 
     fn state(&mut self, resumable: bool) -> Result<State> {

@@ -7,13 +7,12 @@ use ndarray::{Array2, Axis};
 /// H comes from `f32` sums, so directions weaker than this fraction of the ridge are rounding noise.
 const NOISE: f64 = 0.1;
 
-/// What is added to H's diagonal: a penalty on the squared weights, which shrinks a sound weight by
-/// this fraction. On sparse data, pairs of components tend to grow without bound while they cancel
-/// each other, until rounding ruins the model. The ridge keeps them where the sums can still tell
-/// them apart.
-pub(super) const LEAST_RIDGE: f64 = 1e-5;
+/// The ρ that is added to H's diagonal. On sparse data, pairs of components tend to grow without bound
+/// while they cancel each other, until rounding ruins the model. The ridge keeps them where the sums can
+/// still tell them apart.
+pub(super) const LEAST_RIDGE: f64 = 1e-4;
 
-/// The rounding errors of H's cells move its eigenvalues in proportion to its norm. So with dozens
+/// The rounding errors of H's cells move its eigenvalues in proportion to its norm. So with hundreds
 /// of components that are all alike, the ridge is this times the largest sum of a row's other cells.
 pub(super) const RIDGE_PER_OVERLAP: f64 = 3e-7;
 
@@ -25,6 +24,10 @@ fn ridge(system: &Array2<f32>) -> f64 {
 
 /// H⁺ with a ridge, for H with a diagonal of about 1 or more. A singular H, as from two equal
 /// components, gives the solution of least norm.
+///
+/// X = (H + ρI)⁻¹ alone would shrink every weight by the fraction ρ. What that leaves of a heavy component
+/// can outweigh all the rest of the data, and draws the other components to it. X + ρX² (iterated Tikhonov
+/// regularization) shrinks a sound weight by only ρ², and still damps the directions in which H is near ρ.
 pub(super) fn pseudo_inverse(system: &Array2<f32>) -> Array2<f32> {
     let (rank, ridge) = (system.nrows(), ridge(system));
     let h = Mat::from_fn(rank, rank, |j, k| f64::from(system[[j, k]]) + if j == k { ridge } else { 0.0 });
@@ -39,6 +42,7 @@ pub(super) fn pseudo_inverse(system: &Array2<f32>) -> Array2<f32> {
         });
         Some(scaled * vectors.transpose())
     });
+    let inverse = inverse.map(|inverse| &inverse + faer::Scale(ridge) * (&inverse * &inverse));
     // Only a system that is not finite has neither; the run's check of its loss reports that.
     Array2::from_shape_fn((rank, rank), |cell| {
         inverse.as_ref().map_or(f32::NAN, |inverse| inverse[cell] as f32)

@@ -26,7 +26,7 @@ pub use gpu::{GpuOptions, PassShape};
 pub(crate) use krylov::{Columns, Krylov};
 pub(crate) use placement::Demand;
 pub(crate) use reference::Reference;
-pub(crate) use setup::{Rule, Setup, Task};
+pub(crate) use setup::{Regularization, Rule, Setup, Task};
 
 use crate::{Choice, Error, Result};
 
@@ -131,8 +131,8 @@ pub(crate) trait Backend: Send {
     /// Replaces the model, and forgets all measures.
     fn load(&mut self, state: &State) -> Result<()>;
 
-    /// Changes the setup's penalties, and its rule to another for the same loss.
-    fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32);
+    /// Changes the setup's penalties and smoothing, and its rule to another for the same loss.
+    fn set_rule(&mut self, rule: Rule, regularization: Regularization);
 
     /// Reads the model back. Only a `resumable` state has Gram matrices and previous updates.
     fn state(&mut self, resumable: bool) -> Result<State>;

@@ -6,8 +6,8 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, Zip};
 use super::krylov::HostKrylov;
 use super::least_squares::pseudo_inverse;
 use super::{
-    Backend, Contraction, DEAD, HEAVIEST_PENALTY, Krylov, LONGEST_STRIDE, Measure, Pass, Projector, Rule,
-    Setup, State,
+    Backend, Contraction, DEAD, HEAVIEST_PENALTY, Krylov, LONGEST_STRIDE, Measure, Pass, Projector,
+    Regularization, Rule, Setup, State,
 };
 use crate::norm::Norm;
 use crate::tensor::{Problem, Tensor};
@@ -193,8 +193,8 @@ impl Backend for Reference<'_> {
         Ok(())
     }
 
-    fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32) {
-        (self.setup.rule, self.setup.l1, self.setup.l2) = (rule, l1, l2);
+    fn set_rule(&mut self, rule: Rule, regularization: Regularization) {
+        self.setup.set_rule(rule, regularization);
     }
 
     fn state(&mut self, resumable: bool) -> Result<State> {

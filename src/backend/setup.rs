@@ -40,6 +40,14 @@ pub(crate) struct Setup {
     pub task: Task,
 }
 
+/// The part of a [`Setup`] that a run may lower for a while.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Regularization {
+    pub l1: f32,
+    pub l2: f32,
+    pub smoothing: f32,
+}
+
 /// The operations that a backend must have room and kernels for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Task {
@@ -74,6 +82,14 @@ impl Setup {
     /// For a task that only multiplies the tensor by signed factors, which is MTTKRP.
     pub fn projection(task: Task, order: usize, rank: usize) -> Self {
         Self { task, ..Self::plain(Loss::Frobenius, Rule::LeastSquares, order, rank) }
+    }
+
+    pub fn regularization(&self) -> Regularization {
+        Regularization { l1: self.l1, l2: self.l2, smoothing: self.smoothing }
+    }
+
+    pub fn set_rule(&mut self, rule: Rule, Regularization { l1, l2, smoothing }: Regularization) {
+        (self.rule, self.l1, self.l2, self.smoothing) = (rule, l1, l2, smoothing);
     }
 
     pub fn norm(&self) -> Norm {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use polyad::Note;
+use polyad::{Note, is_standard_output};
 
 use super::print::{facts, names, printable};
 use super::terms::spell;
@@ -14,11 +14,18 @@ use super::terms::spell;
 pub struct Console {
     pub json: bool,
     quiet: bool,
+    /// Whether standard output carries a file, so that results must keep out of it.
+    is_output_taken: bool,
 }
 
 impl Console {
     pub fn new(json: bool, quiet: bool) -> Self {
-        Self { json, quiet }
+        Self { json, quiet, is_output_taken: false }
+    }
+
+    /// For a command that writes a file and also has a result.
+    pub fn beside(&self, output: Option<&Path>) -> Self {
+        Self { is_output_taken: output.is_some_and(is_standard_output), ..self.clone() }
     }
 
     /// Prints a command's result in the form that was asked for.
@@ -28,7 +35,8 @@ impl Console {
         text: impl FnOnce() -> String,
     ) -> anyhow::Result<()> {
         let result = if self.json { json().to_string() } else { text() };
-        Ok(writeln!(io::stdout().lock(), "{}", result.trim_end()).map_err(polyad::Error::from)?)
+        let stream: &mut dyn Write = if self.is_output_taken { &mut io::stderr() } else { &mut io::stdout() };
+        Ok(writeln!(stream, "{}", result.trim_end()).map_err(polyad::Error::from)?)
     }
 
     /// The result of a command that only writes files, unless to standard output.
@@ -73,10 +81,6 @@ impl Console {
         }
         bar
     }
-}
-
-pub fn is_standard_output(path: &Path) -> bool {
-    path == Path::new("-")
 }
 
 pub fn style(template: &str) -> ProgressStyle {

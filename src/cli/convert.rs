@@ -33,7 +33,7 @@ pub struct Args {
 impl Args {
     pub fn run(mut self, console: &Console) -> Result<()> {
         let format = self.output.check(&self.input.paths, console)?;
-        if format == TensorFormat::Polyad {
+        if format == TensorFormat::Polyad && polyad::is_plain_file(&self.output.output) {
             self.input.options.scratch = std::path::absolute(&self.output.output)?.parent().map(Into::into);
         }
         let mut tensor = self.input.read(console)?;

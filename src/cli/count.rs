@@ -2,11 +2,11 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use polyad::{Choice, Context, Count, CountProgress, Counted, Tensor, TensorFormat};
+use polyad::{Choice, Context, Count, CountProgress, Counted, Tensor, TensorFormat, is_standard_output};
 use serde_json::{Value, json};
 
 use super::Usage;
-use super::console::{Console, is_standard_output, style};
+use super::console::{Console, style};
 use super::count_args::CountArgs;
 use super::output::TensorOutput;
 use super::print;
@@ -61,7 +61,7 @@ impl Args {
         console.say(&format!("read {sentences}, {}", print::counted(size.words as usize, "word", "words")));
         match &tensors[..] {
             [tensor] => self.output.write(tensor, format, json!(size), console),
-            several => write_folder(several, &self.output.output, format, json!(size), console),
+            several => write_folder(several, &self.output.output, format, &self.corpus, json!(size), console),
         }
     }
 }
@@ -71,13 +71,18 @@ fn write_folder(
     tensors: &[Tensor],
     folder: &Path,
     format: TensorFormat,
+    inputs: &[PathBuf],
     more: Value,
     console: &Console,
 ) -> Result<()> {
+    let path = |tensor: &Tensor| {
+        let name = tensor.modes().iter().map(polyad::Mode::name).collect::<Vec<_>>().join("-");
+        folder.join(name).with_extension(format.name())
+    };
+    super::output::check_not_inputs(tensors.iter().map(path), inputs)?;
     let (busy, mut files) = (console.busy("writing"), Vec::new());
     for tensor in tensors {
-        let name = tensor.modes().iter().map(polyad::Mode::name).collect::<Vec<_>>().join("-");
-        files.extend(print::names(&tensor.write(folder.join(name).with_extension(format.name()), format)?));
+        files.extend(print::names(&tensor.write(path(tensor), format)?));
     }
     drop(busy);
     let sizes = || tensors.iter().map(Size::of);

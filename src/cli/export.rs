@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::{ExportFormat, Model};
+use polyad::{Choice, ExportFormat, Model};
 
 use super::console::Console;
-use super::output::check_output;
+use super::output::{check_not_inputs, check_output};
 use super::terms::choice;
 
 /// Write a model for other programs
@@ -32,6 +32,8 @@ impl Args {
         if self.output.is_file() {
             check_output(&self.output, std::slice::from_ref(&self.model))?;
         }
+        let files = ExportFormat::all().iter().flat_map(|format| format.files_in(&self.output));
+        check_not_inputs(files, std::slice::from_ref(&self.model))?;
         let model = Model::load(&self.model)?;
         let mode = self.mode.as_deref().map(|mode| model.find_mode(mode)).transpose()?;
         console.wrote(&model.export(self.to, mode, &self.output)?)

@@ -1,11 +1,11 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use indicatif::ProgressBar;
-use polyad::{Checkpoints, Device, ErrorKind, Fit, Fitted, Partition, Progress, ReadOptions};
+use polyad::{Checkpoints, Device, Fit, Fitted, Partition, Progress, ReadOptions};
 use serde_json::json;
 
 use super::console::{Console, style};
@@ -18,7 +18,11 @@ use super::print;
 use super::show;
 use super::size::Size;
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+/// When the first signal to stop came.
+static INTERRUPTED: OnceLock<Instant> = OnceLock::new();
+/// A later signal does not wait for the checkpoint. One that comes sooner is an echo of the first, as when
+/// `timeout` signals both the process and its group.
+const ECHO: Duration = Duration::from_secs(1);
 
 /// Factorize a tensor
 #[derive(clap::Args)]
@@ -58,7 +62,7 @@ impl Args {
     pub fn run(self, place: Option<Place>, console: &Console) -> Result<()> {
         let (is_first, silent) =
             (place.as_ref().is_none_or(|place| place.group.rank() == 0), Console::new(false, true));
-        let console = if is_first { console } else { &silent };
+        let console = &if is_first { console.beside(self.output.as_deref()) } else { silent };
         let fit = self.run.apply(self.model.fit(None)?);
         fit.check()?;
         let checkpoints = self.checkpoints(console)?;
@@ -69,23 +73,14 @@ impl Args {
         let mut fit = fit.device(device);
         if let Some(checkpoints) = &checkpoints {
             fit = fit.checkpoints(checkpoints.clone());
-            // A second signal does not wait for the checkpoint.
             ctrlc::set_handler(|| {
-                if INTERRUPTED.swap(true, Ordering::Relaxed) {
+                if INTERRUPTED.get_or_init(Instant::now).elapsed() > ECHO {
                     std::process::exit(1);
                 }
             })?;
         }
-        let Fitted { model, device, prepare, solve, .. } =
-            fit_with_progress(&fit, data, console).map_err(|error| match &checkpoints {
-                Some(Checkpoints { path, .. }) if error.kind() == ErrorKind::Interrupted && path.exists() => {
-                    anyhow!(
-                        "{error}, and saved {}. Repeat the command with --resume to go on",
-                        path.display()
-                    )
-                }
-                _ => error.into(),
-            })?;
+        let Fitted { model, device, prepare, solve, checkpoint, .. } =
+            fit_with_progress(&fit, data, console)?;
         if !is_first {
             return Ok(());
         }
@@ -94,8 +89,8 @@ impl Args {
         if let Some(path) = &self.output {
             model.save(path)?;
         }
-        if let Some(checkpoints) = &checkpoints {
-            checkpoints.discard()?;
+        if let Some(checkpoint) = checkpoint {
+            checkpoint.discard()?;
         }
         let [read, prepare, solve, write] =
             [read, prepare, solve, began.elapsed()].map(|time| time.as_secs_f64());
@@ -131,6 +126,7 @@ impl Args {
             Some(place) => options.read_partition(paths, place.group.clone()),
         };
         let (data, device) = self.input.read_beside(open, Some(fit), console, read)?;
+        super::mapped::watch(data.mapped_file());
         console.notes(data.notes());
         Ok((data, device))
     }
@@ -140,20 +136,21 @@ impl Args {
         let Some(output) = &self.output else { return Ok(None) };
         check_model_output(output, &self.input.paths)?;
         // Nothing belongs beside /dev/null or a pipe.
-        if output.exists() && !output.is_file() {
+        if !polyad::is_plain_file(output) {
             return Ok(None);
         }
         let path = Checkpoints::path_for(output);
-        polyad::check_writable(&path)?;
-        match (self.resume, path.exists()) {
-            (true, true) => console.say(&format!("going on from {}", path.display())),
-            (true, false) => console.say("note: there is no checkpoint, so the run starts at its beginning"),
-            (false, true) => {
-                console.say(&format!("note: starting again; --resume would go on from {}", path.display()))
-            }
-            (false, false) => {}
+        let checkpoints = Checkpoints { path, every: self.checkpoint_every, resume: self.resume };
+        polyad::check_writable(&checkpoints.path)?;
+        let existing = print::names(&checkpoints.existing()).join(" or ");
+        match (self.resume, existing.is_empty()) {
+            (true, false) => console.say(&format!("going on from {existing}")),
+            (true, true) => console.say("note: there is no checkpoint, so the run starts at its beginning"),
+            (false, false) => console
+                .say(&format!("note: starting again; --resume would go on from {existing}, which is kept")),
+            (false, true) => {}
         }
-        Ok(Some(Checkpoints { path, every: self.checkpoint_every, resume: self.resume }))
+        Ok(Some(checkpoints))
     }
 }
 
@@ -164,8 +161,7 @@ pub fn fit_with_progress(fit: &Fit, data: Partition, console: &Console) -> polya
 
 /// Also says whether to go on.
 pub fn show_progress(bar: &ProgressBar, progress: Progress) -> ControlFlow<()> {
-    let onward =
-        if INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    let onward = if INTERRUPTED.get().is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
     if bar.is_hidden() {
         return onward;
     } else if bar.length().is_none() {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use polyad::{Decimal, Device, Fit, ReadOptions, Separator, TableColumn, Tensor, ValueColumn};
 
 use super::console::Console;
+use super::mapped;
 use super::terms::choice;
 
 #[derive(Clone, Default, clap::Args)]
@@ -104,7 +105,16 @@ impl Input {
 
     pub fn read_silently(&self, console: &Console) -> Result<Tensor> {
         let _busy = console.busy("reading");
-        Ok(self.options.options().read(&self.paths)?)
+        let tensor = self.read_options().read(&self.paths)?;
+        mapped::watch(tensor.mapped_file());
+        Ok(tensor)
+    }
+
+    /// The command can afford to map any prepared file, since it catches what a change of it would cause.
+    fn read_options(&self) -> ReadOptions {
+        let mut options = self.options.options();
+        options.maps_files = true;
+        options
     }
 
     /// Reads the files as [`Input::read_beside`] does, and says how.
@@ -115,6 +125,7 @@ impl Input {
         console: &Console,
     ) -> Result<(Tensor, Device)> {
         let (tensor, device) = self.read_beside(open, fit, console, |options| options.read(&self.paths))?;
+        mapped::watch(tensor.mapped_file());
         console.notes(tensor.notes());
         Ok((tensor, device))
     }
@@ -135,7 +146,7 @@ impl Input {
             Ok(device)
         };
         let _busy = console.busy("reading");
-        let (found, device) = self.options.options().with_progress(read, warm_up);
+        let (found, device) = self.read_options().with_progress(read, warm_up);
         let device = device?;
         Ok((found?, device))
     }

@@ -16,6 +16,7 @@ mod fit;
 mod input;
 mod launch;
 mod manual;
+mod mapped;
 mod model_args;
 mod mwe;
 mod output;
@@ -46,7 +47,7 @@ use self::console::Console;
 pub use self::count_args::CountArgs;
 pub use self::device_args::DeviceArgs;
 pub use self::input::{ReadArgs, column, value_column};
-pub use self::model_args::{MethodArgs, ModelArgs, RunArgs};
+pub use self::model_args::{MethodArgs, ModelArgs, RunArgs, SearchArgs};
 pub use self::terms::{choice, spell};
 pub use self::treatment::{CutArgs, Treatment};
 pub use self::word_args::{
@@ -110,6 +111,7 @@ enum Command {
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let cli = Cli::parse_from(arguments);
     let console = Console::new(cli.json, cli.quiet);
+    mapped::catch_crashes(console.clone());
     match cli.command {
         Command::Fit(_) if launch::is_one_of_several() => {
             launch::together(|place| run(cli, Some(place), &console), |error| report(error, &console))
@@ -129,7 +131,7 @@ fn run(cli: Cli, place: Option<launch::Place>, console: &Console) -> anyhow::Res
     };
     let threads = cli.threads.map(|threads| threads.get().into()).or(place.as_ref().map(fair));
     rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build_global()?;
-    match cli.command {
+    let result = match cli.command {
         Command::Fit(args) => args.run(place, console),
         Command::Show(args) => args.run(console),
         Command::Report(args) => args.run(console),
@@ -152,7 +154,9 @@ fn run(cli: Cli, place: Option<launch::Place>, console: &Console) -> anyhow::Res
         Command::Devices(args) => args.run(console),
         Command::Completions(args) => args.run(),
         Command::Man(args) => args.run(console),
-    }
+    };
+    mapped::check()?;
+    result
 }
 
 /// Options that cannot go together, in a way that only a command can tell.

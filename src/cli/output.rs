@@ -3,22 +3,36 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use polyad::{Tensor, TensorFormat};
+use polyad::{Tensor, TensorFormat, is_standard_output};
 use serde_json::{Value, json};
 
 use super::Usage;
-use super::console::{Console, is_standard_output};
+use super::console::Console;
 use super::print::{self, merged, names};
 use super::size::Size;
 use super::terms::choice;
 
 /// Fails before the work if the output cannot be written, or would replace an input.
 pub fn check_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
-    let target = output.canonicalize().ok().filter(|target| target.is_file());
-    if target.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == target) {
-        return Err(Usage(format!("{} is an input, so it cannot be the output too", output.display())).into());
-    }
+    check_not_inputs([output], inputs)?;
     Ok(polyad::check_writable(output)?)
+}
+
+/// For all files that a command may write or remove.
+pub fn check_not_inputs(
+    outputs: impl IntoIterator<Item = impl AsRef<Path>>,
+    inputs: &[PathBuf],
+) -> Result<()> {
+    for output in outputs {
+        let output = output.as_ref();
+        let target = output.canonicalize().ok().filter(|target| target.is_file());
+        if target.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == target) {
+            return Err(
+                Usage(format!("{} is an input, so it cannot be an output too", output.display())).into()
+            );
+        }
+    }
+    Ok(())
 }
 
 pub fn check_table_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
@@ -33,7 +47,7 @@ pub fn check_table_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
 }
 
 pub fn check_model_output(output: &Path, inputs: &[PathBuf]) -> Result<()> {
-    if is_standard_output(output) {
+    if output == Path::new("-") {
         return Err(Usage("a model is a binary file, so -o needs a file's name".into()).into());
     }
     check_output(output, inputs)
@@ -61,12 +75,14 @@ impl TensorOutput {
         let format = format.ok_or_else(|| {
             Usage(format!("the name {} does not tell a format, so pass --to", self.output.display()))
         })?;
+        check_not_inputs(Tensor::label_files(&self.output), inputs)?;
         check_output(&self.output, inputs).map(|()| format)
     }
 
     /// Writes the tensor and reports it. `more` adds to the JSON object.
     pub fn write(&self, tensor: &Tensor, format: TensorFormat, more: Value, console: &Console) -> Result<()> {
         let busy = console.busy("writing");
+        super::mapped::check()?;
         let files = tensor.write(&self.output, format)?;
         drop(busy);
         if is_standard_output(&self.output) {

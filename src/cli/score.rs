@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::{Model, OPEN_SLOT, Score};
+use polyad::{Model, OPEN_SLOT, Score, is_standard_output};
 use serde_json::json;
 
-use super::console::{Console, is_standard_output};
+use super::console::Console;
 use super::input::ReadArgs;
 use super::output::check_table_output;
 use super::print;

@@ -97,6 +97,9 @@ impl Space {
     /// An unknown noun fails before the work.
     pub fn build(&self, nouns: &[String], console: &Console) -> Result<SenseSpace> {
         if let Some(path) = &self.save {
+            if polyad::is_standard_output(path) {
+                return Err(super::Usage("--save needs a file's name".into()).into());
+            }
             check_model_output(path, &self.inputs()?)?;
         }
         let counts = self.matrix(0, console)?;

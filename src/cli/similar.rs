@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::Choice;
 use polyad::semantics::{ChosenMode, Measure, Neighbour, Neighbours, Vectors};
+use polyad::{Choice, is_standard_output};
 use serde_json::{Value, json};
 
-use super::console::{Console, is_standard_output};
+use super::console::Console;
 use super::output::check_table_output;
 use super::print;
 use super::terms::choice;

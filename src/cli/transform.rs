@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polyad::Model;
+use polyad::{Model, is_standard_output};
 use serde_json::{Value, json};
 
-use super::console::{Console, is_standard_output};
+use super::console::Console;
 use super::device_args::DeviceArgs;
 use super::input::Input;
 use super::output::check_table_output;

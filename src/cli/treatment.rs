@@ -7,8 +7,8 @@ use super::terms::choice;
 #[derive(clap::Args)]
 pub struct CutArgs {
     /// Drop the entries that are smaller than this, once repeated tuples are summed
-    #[arg(long, default_value_t, hide_default_value = true, value_name = "COUNT")]
-    min_count: f64,
+    #[arg(long, value_name = "COUNT")]
+    min_count: Option<f64>,
     /// Keep only the most frequent labels: one number for all modes, or one for each, as in
     /// 1000,10000,10000. `all` or 0 leaves a mode whole
     #[arg(long, value_delimiter = ',', value_name = "N", value_parser = number_or_all)]
@@ -17,7 +17,11 @@ pub struct CutArgs {
 
 impl CutArgs {
     pub fn cuts(&self) -> Cuts {
-        Cuts { min_count: self.min_count, keep: self.keep.clone() }
+        Cuts { min_count: self.min_count.unwrap_or(0.0), keep: self.keep.clone() }
+    }
+
+    pub fn are_given(&self) -> bool {
+        self.min_count.is_some() || !self.keep.is_empty()
     }
 }
 

@@ -68,7 +68,7 @@ impl Count {
     /// Refuses an output that would replace a part of the corpus, or be read as one the next time.
     pub fn check_output(&self, corpus: &[impl AsRef<Path>], output: &Path) -> Result<()> {
         let in_its_folder = || Some(folder_of(output).canonicalize().ok()?.join(output.file_name()?));
-        if output == Path::new("-") {
+        if !crate::is_plain_file(output) {
             return Ok(());
         }
         let Some(target) = output.canonicalize().ok().or_else(in_its_folder) else { return Ok(()) };

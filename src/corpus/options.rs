@@ -198,7 +198,7 @@ impl Count {
     /// temporary folder is often small, or in memory. It changes nothing if [`Count::scratch`] is set, or
     /// if the output is not a plain file.
     pub fn spill_beside(&mut self, output: &Path) -> Result<()> {
-        let is_file = output != Path::new("-") && (output.is_file() || !output.exists());
+        let is_file = crate::is_plain_file(output) && (output.is_file() || !output.exists());
         if self.scratch.is_none() && is_file {
             self.scratch = std::path::absolute(output)?.parent().map(Into::into);
         }

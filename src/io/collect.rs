@@ -8,9 +8,12 @@ use super::sample::Row;
 use super::source::Text;
 use super::{ReadOptions, ReadProgress, ValueColumn};
 use crate::group::Processes;
+use crate::limits::{MAX_EMPTY_ROWS, MAX_ROWS_PER_ENTRY};
 use crate::limits::{MAX_ORDER, ensure_order};
 use crate::pages::Space;
-use crate::tensor::{Batches, Builder, Mode, Partition, Tensor, indexed_modes, matching_order, scatter};
+use crate::tensor::{
+    Batches, Builder, Mode, Partition, Tensor, indexed_modes, indices_as_labels, matching_order, scatter,
+};
 use crate::{Error, Group, Hint, Operation, Place, Result, Setting, Term, Value, message};
 
 /// A negative value, with its line if the format has lines.
@@ -363,6 +366,8 @@ fn join_indexed(
     let first_zero = |file: &Indexed| file.workers.iter().filter_map(|worker| worker.zero).min();
     // One part of a 0-based tensor may well lack an index 0.
     let common_base = u32::from(!files.iter().any(|file| file.base.is_none() && first_zero(file).is_some()));
+    let entries: usize =
+        files.iter().flat_map(|file| &file.workers).map(|worker| worker.counter.entries as usize).sum();
     let (mut shape, mut collected) = (vec![1; order], Vec::new());
     for file in files {
         let base = file.base.unwrap_or(common_base);
@@ -395,6 +400,13 @@ fn join_indexed(
             }
             shape[mode] = shape[mode].max(len);
             indexed_modes(&shape).map_err(|error| error.at(place(line)))?;
+            if shape[mode] > MAX_EMPTY_ROWS.max(entries.saturating_mul(MAX_ROWS_PER_ENTRY)) {
+                let (rows, bytes) = (shape[mode], bytesize::ByteSize(16 * shape[mode] as u64));
+                let cause = format!(
+                    "a mode of {rows} rows, nearly all empty, needs {bytes} of memory before any factor"
+                );
+                return Err(Error::out_of_memory(cause).at(place(line)).with_hint(indices_as_labels()));
+            }
         }
         if file.base.is_none() {
             notes[file.file] = format!("; indices from {base}");

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::Write;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use bytemuck::Pod;
 use ndarray::{Array2, Dimension};
@@ -42,12 +44,18 @@ struct Envelope<H> {
     /// this field, which comes first.
     #[serde(skip_serializing)]
     checksum: Option<u32>,
+    /// Each array's type and shape by its name, so that the checksum covers those too. Release 0.1.0 wrote none.
+    arrays: Option<BTreeMap<String, (Dtype, Vec<usize>)>>,
     #[serde(flatten)]
     header: H,
 }
 
 pub(crate) fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::data(format!("the file is cut off or damaged: {cause}"))
+}
+
+fn changed(cause: impl std::fmt::Display) -> Error {
+    damaged(cause).with_hint("if you changed it on purpose, take `checksum` out of its metadata")
 }
 
 fn checksum<'a>(arrays: impl Iterator<Item = &'a [u8]>) -> u32 {
@@ -101,9 +109,22 @@ impl<'a> Contents<'a> {
         checksum(self.0.values().map(|(_, _, bytes)| &**bytes))
     }
 
-    /// Streams the arrays out, so that a large model is never copied.
     pub fn write(&self, path: &Path, format: &str, header: &impl Serialize) -> Result<()> {
-        let envelope = Envelope { format: format.into(), version: VERSION, checksum: None, header };
+        let mut outputs = Outputs::default();
+        outputs.write(path, |file| self.write_to(file, format, header))?;
+        outputs.commit().map(drop)
+    }
+
+    /// Streams the arrays out, so that a large model is never copied.
+    pub fn write_to(&self, file: &mut dyn Write, format: &str, header: &impl Serialize) -> Result<()> {
+        let arrays = self.0.iter().map(|(name, (dtype, shape, _))| (name.clone(), (*dtype, shape.clone())));
+        let envelope = Envelope {
+            format: format.into(),
+            version: VERSION,
+            checksum: None,
+            arrays: Some(arrays.collect()),
+            header,
+        };
         let fields = &serde_json::to_string(&envelope).map_err(Error::io)?[1..];
         let sum = checksum(self.0.values().map(|(.., bytes)| &**bytes).chain([fields.as_bytes()]));
         // The widest cells come first, so that every array is aligned.
@@ -121,16 +142,12 @@ impl<'a> Contents<'a> {
             .map_err(Error::io)?;
         json.resize(json.len().next_multiple_of(8), b' ');
 
-        let mut outputs = Outputs::default();
-        outputs.write(path, |file| {
-            file.write_all(&(json.len() as u64).to_le_bytes())?;
-            file.write_all(&json)?;
-            for (_, (.., bytes)) in &arrays {
-                file.write_all(bytes)?;
-            }
-            Ok(())
-        })?;
-        outputs.commit().map(drop)
+        file.write_all(&(json.len() as u64).to_le_bytes())?;
+        file.write_all(&json)?;
+        for (_, (.., bytes)) in &arrays {
+            file.write_all(bytes)?;
+        }
+        Ok(())
     }
 }
 
@@ -140,6 +157,8 @@ pub(crate) struct Container {
     /// Where the arrays start.
     start: usize,
     metadata: Metadata,
+    /// The arrays that have been asked for.
+    read: Mutex<BTreeSet<String>>,
 }
 
 impl Container {
@@ -156,9 +175,12 @@ impl Container {
             return Err(Error::data("this is not a model file, or its start is damaged")
                 .with_hint(message!["make a model with ", Operation::Fit, ", and save it"]));
         }
-        let bytes = source.into_bytes()?;
+        Self::of_bytes(source.into_bytes()?)
+    }
+
+    pub fn of_bytes(bytes: Frozen<u8>) -> Result<Self> {
         let (header, metadata) = SafeTensors::read_metadata(&bytes).map_err(damaged)?;
-        Ok(Self { bytes, start: 8 + header, metadata })
+        Ok(Self { bytes, start: 8 + header, metadata, read: Mutex::default() })
     }
 
     fn json(&self) -> Result<&String> {
@@ -185,12 +207,26 @@ impl Container {
     pub fn check_sum(&self) -> Result<()> {
         let arrays: BTreeMap<String, &TensorInfo> = self.metadata.tensors().into_iter().collect();
         let fields = self.json()?.split_once(',').unwrap_or_default().1.as_bytes();
-        match self.envelope::<serde_json::Value>()?.checksum {
-            Some(stated)
-                if stated != checksum(arrays.values().map(|info| self.bytes_of(info)).chain([fields])) =>
-            {
-                Err(damaged("its checksum is wrong")
-                    .with_hint("if you changed it on purpose, take `checksum` out of its metadata"))
+        let Envelope::<serde_json::Value> { checksum: Some(stated), arrays: listed, .. } = self.envelope()?
+        else {
+            return Ok(());
+        };
+        let found = arrays.iter().map(|(name, info)| (name.clone(), (info.dtype, info.shape.clone())));
+        if listed.is_some_and(|listed| !listed.into_iter().eq(found))
+            || stated != checksum(arrays.values().map(|info| self.bytes_of(info)).chain([fields]))
+        {
+            return Err(changed("its checksum is wrong"));
+        }
+        Ok(())
+    }
+
+    /// Once a file has been read: an array that is left over may be an optional one whose name was damaged.
+    /// That is how it shows in a file that does not list its arrays.
+    pub fn check_all_read(&self) -> Result<()> {
+        let read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
+        match self.metadata.offset_keys().into_iter().find(|name| !read.contains(name)) {
+            Some(name) if self.envelope::<serde_json::Value>()?.checksum.is_some() => {
+                Err(changed(format!("it has an unknown array {name:?}")))
             }
             _ => Ok(()),
         }
@@ -216,6 +252,7 @@ impl Container {
     }
 
     pub fn array<T: Cell>(&self, name: &str, shape: &[usize]) -> Result<Frozen<T>> {
+        self.read.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into());
         let info = self.metadata.info(name).filter(|info| info.dtype == T::TYPE && info.shape == shape);
         info.and_then(|info| self.bytes.view(self.bytes_of(info)))
             .ok_or_else(|| damaged(format!("{name} is missing, or has the wrong type or shape")))

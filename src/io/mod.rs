@@ -6,6 +6,7 @@ mod columns;
 pub(crate) mod container;
 mod coordinates;
 mod dialect;
+pub(crate) mod draft;
 mod header;
 mod matrix_market;
 mod names;
@@ -35,7 +36,7 @@ use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use self::collect::Collector;
 pub use self::options::{Separator, TableColumn, ValueColumn};
-pub use self::output::check_writable;
+pub use self::output::{check_writable, is_plain_file, is_standard_output};
 use self::source::{Source, Text};
 pub use self::write::TensorFormat;
 use crate::group::Processes;
@@ -75,6 +76,9 @@ pub struct ReadOptions {
     pub labels: bool,
     /// A folder that the entries may spill to, for a tensor that is larger than memory.
     pub scratch: Option<PathBuf>,
+    /// Leaves a prepared tensor in its file, however small that is, which is quicker than a copy in memory.
+    /// If another program then cuts the file, the process gets a bus error: see [`MappedFile`](crate::MappedFile).
+    pub maps_files: bool,
     /// Set by [`ReadOptions::with_progress`].
     pub(crate) progress: Option<Sender<ReadProgress>>,
 }
@@ -225,7 +229,9 @@ impl ReadOptions {
             }
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => numpy::read_dense(source, collector)?,
             [b'P', b'K', 3, 4, ..] => numpy::read_archive(source, collector)?,
-            _ if container::Container::is_at_start_of(&source) => prepared::read(source, collector)?,
+            _ if container::Container::is_at_start_of(&source) => {
+                prepared::read(source.into_lasting_bytes(path, self.maps_files)?, collector)?
+            }
             _ => {
                 let text = Text::new(source, self.encoding.as_deref())?;
                 message![text.encoding_note(), self.read_text(text, path, collector)?]

@@ -5,20 +5,30 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use tempfile::NamedTempFile;
 
+use super::draft::Draft;
 use crate::{Error, ErrorKind, Result};
 
 /// Fails now if writing `path` would fail later, as far as that can be known.
 pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
     match Target::of(path).map_err(|error| cannot_write(path, error))? {
-        Target::File(target) => draft(&target).map(drop).map_err(|error| cannot_write(path, error)),
-        Target::Stream => Ok(()),
+        Target::File(target) => Draft::of(&target).map(drop).map_err(|error| cannot_write(path, error)),
+        Target::StandardOutput | Target::Stream => Ok(()),
     }
 }
 
-fn cannot_write(path: &Path, cause: impl std::fmt::Display) -> Error {
+/// Whether a path is `-`, or another name of standard output, such as `/dev/stdout`.
+pub fn is_standard_output(path: impl AsRef<Path>) -> bool {
+    matches!(Target::of(path.as_ref()), Ok(Target::StandardOutput))
+}
+
+/// Whether a path names a file in a folder, beside which others can lie, and not a stream or a device.
+pub fn is_plain_file(path: impl AsRef<Path>) -> bool {
+    !matches!(Target::of(path.as_ref()), Ok(Target::StandardOutput | Target::Stream))
+}
+
+pub(crate) fn cannot_write(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::io(format!("cannot write it: {cause}")).in_file(path)
 }
 
@@ -29,14 +39,29 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 enum Target {
     /// Past any links, so that a link stays one.
     File(PathBuf),
-    /// Standard output, a pipe or a device, which renaming would destroy.
+    StandardOutput,
+    /// A pipe, a device or a file that the process was given open, which renaming would destroy.
     Stream,
+}
+
+/// The number of the open file that a path such as `/dev/stdout` or `/dev/fd/3` stands for.
+fn descriptor(path: &Path) -> Option<u32> {
+    const MOST_LINKS: usize = 8;
+    let (descriptors, mut path) = (fs::canonicalize("/dev/fd").ok()?, path.to_owned());
+    for _ in 0..MOST_LINKS {
+        if fs::canonicalize(folder_of(&path)).ok()? == descriptors {
+            return path.file_name()?.to_str()?.parse().ok();
+        }
+        path = folder_of(&path).join(fs::read_link(&path).ok()?);
+    }
+    None
 }
 
 impl Target {
     fn of(path: &Path) -> io::Result<Self> {
         match fs::metadata(path) {
-            _ if path == Path::new("-") => Ok(Self::Stream),
+            _ if path == Path::new("-") || descriptor(path) == Some(1) => Ok(Self::StandardOutput),
+            Ok(_) if descriptor(path).is_some() => Ok(Self::Stream),
             Ok(metadata) if metadata.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
             Ok(metadata) if !metadata.is_file() => Ok(Self::Stream),
             Ok(metadata) if metadata.permissions().readonly() => Err(io::ErrorKind::PermissionDenied.into()),
@@ -53,85 +78,67 @@ impl Target {
     }
 }
 
-const DRAFT_SUFFIX: &str = ".partial";
-
-fn draft_prefix(target: &Path) -> String {
-    format!(".polyad-{:08x}-", crc32fast::hash(target.file_name().unwrap_or_default().as_encoded_bytes()))
-}
-
-/// Removes a file if it exists, and the drafts of it that a killed process left.
-pub(crate) fn remove_with_drafts(path: &Path) -> io::Result<()> {
-    let prefix = draft_prefix(path);
-    let is_draft = |name: &str| name.starts_with(&prefix) && name.ends_with(DRAFT_SUFFIX);
-    let drafts = fs::read_dir(folder_of(path))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| is_draft(&entry.file_name().to_string_lossy()));
-    for draft in drafts {
-        fs::remove_file(draft.path())?;
-    }
-    if path.exists() {
-        fs::remove_file(path)?;
-    }
-    Ok(())
-}
-
-/// An empty file beside the target, with the permissions that the target has or would get.
-fn draft(target: &Path) -> io::Result<NamedTempFile> {
-    let create = |path: &Path| File::create_new(path);
-    let draft = tempfile::Builder::new()
-        .prefix(&draft_prefix(target))
-        .suffix(DRAFT_SUFFIX)
-        .make_in(folder_of(target), create)?;
-    if let Ok(metadata) = fs::metadata(target) {
-        draft.as_file().set_permissions(metadata.permissions())?;
-    }
-    Ok(draft)
-}
-
 /// Files that take their places only once all of them are written.
 #[derive(Default)]
-pub(crate) struct Outputs(Vec<(PathBuf, Option<(NamedTempFile, PathBuf)>)>);
+pub(crate) struct Outputs {
+    written: Vec<(PathBuf, Option<Draft>)>,
+    outdated: Vec<PathBuf>,
+}
 
 impl Outputs {
     /// A name that ends in `.gz` or `.zst` is compressed, and `-` is standard output.
     pub fn write(&mut self, path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         let written = || -> Result<_> {
             match Target::of(path)? {
-                Target::Stream if path == Path::new("-") && io::stdout().is_terminal() => {
+                Target::StandardOutput if io::stdout().is_terminal() => {
                     write_compressed(path, Escaping(io::stdout().lock()), write).map(|()| None)
                 }
-                Target::Stream if path == Path::new("-") => {
-                    write_compressed(path, io::stdout().lock(), write).map(|()| None)
-                }
+                Target::StandardOutput => write_compressed(path, io::stdout().lock(), write).map(|()| None),
                 Target::Stream => {
-                    write_compressed(path, File::options().write(true).open(path)?, write).map(|()| None)
+                    write_compressed(path, File::options().append(true).open(path)?, write).map(|()| None)
                 }
-                Target::File(target) => {
-                    let draft = draft(&target)?;
-                    write_compressed(path, draft.as_file(), write)?;
-                    draft.as_file().sync_all()?;
-                    Ok(Some((draft, target)))
-                }
+                Target::File(target) => write_draft(path, &target, write).map(Some),
             }
         };
         let draft = written()
             .map_err(|error| if error.kind() == ErrorKind::Io { cannot_write(path, error) } else { error })?;
-        self.0.push((path.to_owned(), draft));
+        self.written.push((path.to_owned(), draft));
         Ok(())
+    }
+
+    /// Names files that an earlier run may have written. Those that this one does not write are removed.
+    pub fn outdate(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.outdated.extend(paths);
     }
 
     pub fn commit(self) -> Result<Vec<PathBuf>> {
         let mut paths = Vec::new();
-        for (path, draft) in self.0 {
-            if let Some((draft, target)) = draft {
-                draft.persist(target).map_err(|error| cannot_write(&path, error.error))?;
+        for (path, draft) in self.written {
+            if let Some(draft) = draft {
+                draft.commit().map_err(|error| cannot_write(&path, error))?;
             }
             paths.push(path);
         }
+        for path in self.outdated.iter().filter(|path| !paths.contains(path) && path.is_file()) {
+            fs::remove_file(path).map_err(|error| {
+                Error::io(format!("this is left from an earlier run, and cannot be removed: {error}"))
+                    .in_file(path)
+            })?;
+        }
         Ok(paths)
     }
+}
+
+/// A draft of `target`, on the disk. The caller's `path` tells the compression.
+pub(crate) fn write_draft(
+    path: &Path,
+    target: &Path,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<Draft> {
+    let draft = Draft::of(target)?;
+    write_compressed(path, draft.file(), write)?;
+    draft.file().sync_all()?;
+    Ok(draft)
 }
 
 /// Spells out control characters, so that no label steers a terminal.

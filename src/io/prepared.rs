@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::collect::Collector;
 use super::container::{Container, Contents, damaged};
-use super::source::Source;
-use crate::pages::Space;
+use super::output::{folder_of, is_plain_file};
+use crate::pages::{Frozen, Space};
 use crate::tensor::{Layout, Marginal, Problem, QUAD, Summary, Tensor};
 use crate::{Message, Result};
 
@@ -23,7 +23,8 @@ struct Header {
 
 pub(super) fn write(tensor: &Tensor, path: &Path) -> Result<()> {
     let (problem, summary) = (Problem::new(tensor, &[]), tensor.summary());
-    let space = Space::spilling_to(super::output::folder_of(path));
+    let folder = if is_plain_file(path) { folder_of(path).to_owned() } else { std::env::temp_dir() };
+    let space = Space::spilling_to(&folder);
     let layouts =
         (0..tensor.order()).map(|mode| Layout::build(&problem, mode, &space)).collect::<Result<Vec<_>>>()?;
     let mut contents = Contents::default();
@@ -40,8 +41,10 @@ pub(super) fn write(tensor: &Tensor, path: &Path) -> Result<()> {
     contents.write(path, FORMAT, &Header { modes, summary: summary.clone() })
 }
 
-pub(super) fn read(source: Source, collector: &mut Collector) -> Result<Message> {
-    let file = Container::new(source)?;
+pub(super) fn read(bytes: Frozen<u8>, collector: &mut Collector) -> Result<Message> {
+    let how =
+        if bytes.file().is_some() { "a prepared tensor, mapped from disk" } else { "a prepared tensor" };
+    let file = Container::of_bytes(bytes)?;
     let Header { modes, mut summary } = file.header(FORMAT)?;
     file.check_sum()?;
     let (modes, len) = (file.modes(modes, "entries")?, file.len("values")?);
@@ -100,5 +103,6 @@ pub(super) fn read(source: Source, collector: &mut Collector) -> Result<Message>
         summary,
         layouts,
     ))?;
-    Ok("a prepared tensor, mapped from disk".into())
+    file.check_all_read()?;
+    Ok(how.into())
 }

@@ -12,6 +12,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 use rayon::prelude::*;
 
 use crate::limits::MAX_LINE_BYTES;
+use crate::limits::free_memory;
 use crate::pages::Frozen;
 use crate::{Error, Result, Setting, Value, message};
 
@@ -98,6 +99,18 @@ impl Source {
 
     pub fn into_stream(self) -> impl BufRead + Send {
         BufReader::with_capacity(1 << 16, Cursor::new(self.head).chain(self.rest))
+    }
+
+    /// As [`Source::into_bytes`], for bytes that outlive the reading. They stay in their file if they are
+    /// meant to, or if they would take much of the memory.
+    pub fn into_lasting_bytes(mut self, path: &Path, maps: bool) -> Result<Frozen<u8>> {
+        match self.plain.take() {
+            Some(file) if maps || file.metadata()?.len() > free_memory() / 4 => {
+                Frozen::map_watched(file, path)
+            }
+            Some(file) => Frozen::read(file),
+            None => self.into_bytes(),
+        }
     }
 
     /// All the bytes, for a format that is not read from front to back.

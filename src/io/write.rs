@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-use super::output::{Outputs, write_lines};
+use super::output::{Outputs, is_plain_file, write_lines};
 use super::text::{Shortest, cell, quoted_cell, write_label_file};
+use crate::limits::MAX_ORDER;
 use crate::tensor::{Strings, Tensor};
 use crate::{Choice, Error, Operation, Result, message};
 
@@ -51,14 +52,24 @@ pub(super) fn without_compression(path: &Path) -> PathBuf {
 }
 
 impl Tensor {
+    /// Where the labels of each mode would go, beside indices in `path`. [`Tensor::write`] replaces or
+    /// removes all of these files, so that none is left from another tensor.
+    pub fn label_files(path: &Path) -> Vec<PathBuf> {
+        let file = |mode| without_compression(path).with_added_extension(format!("labels.{mode}.txt"));
+        if is_plain_file(path) { (0..MAX_ORDER).map(file).collect() } else { Vec::new() }
+    }
+
     /// Writes the tensor, and gives the paths of the files. In a format of indices, the labels of
     /// `x.tns` go to `x.tns.labels.0.txt`, `x.tns.labels.1.txt` and so on, one per line.
     pub fn write(&self, path: impl AsRef<Path>, format: TensorFormat) -> Result<Vec<PathBuf>> {
         let (path, mut outputs) = (path.as_ref(), Outputs::default());
+        let label_files = Self::label_files(path);
+        outputs.outdate(label_files.clone());
         let shape = self.shape().iter().map(usize::to_string).collect::<Vec<_>>().join(" ");
         let header = match format {
             TensorFormat::Polyad => {
-                return super::prepared::write(self, path).map(|()| vec![path.to_owned()]);
+                super::prepared::write(self, path)?;
+                return outputs.commit().map(|_| vec![path.to_owned()]);
             }
             TensorFormat::Tsv | TensorFormat::Csv => {
                 outputs.write(path, |file| {
@@ -78,15 +89,12 @@ impl Tensor {
             }
         };
         for (at, mode) in self.modes().iter().enumerate().filter(|(_, mode)| mode.labels().is_some()) {
-            if path == Path::new("-") {
+            let Some(label_file) = label_files.get(at) else {
                 return Err(Error::options(
-                    "the labels need files beside the indices, so these cannot go to standard output",
+                    "the labels need files beside the indices, so these cannot go to standard output or a pipe",
                 ));
-            }
-            outputs.write(
-                &without_compression(path).with_added_extension(format!("labels.{at}.txt")),
-                |file| write_label_file(mode, file),
-            )?;
+            };
+            outputs.write(label_file, |file| write_label_file(mode, file))?;
         }
         outputs.write(path, |file| {
             file.write_all(header.as_bytes())?;

@@ -36,12 +36,8 @@ impl Formula for Frobenius {
         false
     }
 
-    fn entry_term(&self, x: f64, m: f64) -> f64 {
-        -x * m
-    }
-
-    fn total(&self, data: &Summary, entry_terms: f64, model_size: f64) -> f64 {
-        (data.squares + model_size) / 2.0 + entry_terms
+    fn at_cell(&self, x: f64, m: f64) -> f64 {
+        (x - m) * (x - m) / 2.0
     }
 
     fn constant(&self, data: &Summary) -> f64 {

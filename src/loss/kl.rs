@@ -36,12 +36,8 @@ impl Formula for Kl {
         true
     }
 
-    fn entry_term(&self, x: f64, m: f64) -> f64 {
-        x * (x / m.max(f64::MIN_POSITIVE)).ln()
-    }
-
-    fn total(&self, data: &Summary, entry_terms: f64, model_size: f64) -> f64 {
-        entry_terms - data.total + model_size
+    fn at_cell(&self, x: f64, m: f64) -> f64 {
+        x * (x / m.max(f64::MIN_POSITIVE.sqrt())).ln() + (m - x)
     }
 
     fn constant(&self, data: &Summary) -> f64 {

@@ -63,11 +63,8 @@ pub(crate) trait Formula: Sync {
     /// Whether a pseudo-count in the factors' cells is a prior that goes with this loss.
     fn takes_smoothing(&self) -> bool;
 
-    /// One entry's term of the sum over the entries.
-    fn entry_term(&self, x: f64, m: f64) -> f64;
-
-    /// The loss, from the sum of those terms, and Σ m or Σ m² as the norm has it.
-    fn total(&self, data: &Summary, entry_terms: f64, model_size: f64) -> f64;
+    /// The loss at one cell. At x = 0 it must be m to the [degree](Formula::degree), over that degree.
+    fn at_cell(&self, x: f64, m: f64) -> f64;
 
     /// The part of the loss that no model changes. Backends leave it out.
     fn constant(&self, data: &Summary) -> f64;
@@ -109,5 +106,16 @@ impl LossScaling {
 
     pub fn gain(&self, measured: f64) -> f64 {
         self.trivial - measured / self.scale
+    }
+
+    /// The size of the terms that cancel in a measure, in the data's units. Its error is some roundings
+    /// of this.
+    pub fn cancelled_terms(&self, measured: f64) -> f64 {
+        self.rounded_terms + self.gain(measured).abs()
+    }
+
+    /// Whether rounding in `f32` may have moved a measure by more than a ten-thousandth of the loss.
+    pub fn is_blurred(&self, measured: f64) -> bool {
+        self.loss(measured) < 1e-2 * self.cancelled_terms(measured)
     }
 }

@@ -1,5 +1,7 @@
 //! Why something failed.
 
+use std::path::PathBuf;
+
 use bytesize::ByteSize;
 
 use super::{Message, Setting, Term, message};
@@ -57,6 +59,8 @@ pub enum Cause {
     Interrupted {
         /// The iterations that its current run had done.
         iterations: usize,
+        /// Where it saved its state, if it did.
+        checkpoint: Option<PathBuf>,
     },
     /// A model or a tensor has no data for a label.
     UnknownLabel {
@@ -90,9 +94,19 @@ impl Cause {
             }
             Self::OutOfMemory { job, needed, present } => {
                 let (needed, present) = (ByteSize(*needed), ByteSize(*present));
-                format!("{job} needs {needed} of memory, but this machine has {present}").into()
+                format!("{job} needs {needed} of memory, but this machine has {present} for it").into()
             }
-            Self::Interrupted { iterations } => format!("stopped after {iterations} iterations").into(),
+            Self::Interrupted { iterations, checkpoint: None } => {
+                format!("stopped after {iterations} iterations").into()
+            }
+            Self::Interrupted { iterations, checkpoint: Some(path) } => message![
+                format!(
+                    "stopped after {iterations} iterations, and saved {}. Repeat the fit with ",
+                    path.display()
+                ),
+                Setting::Resume,
+                " to go on"
+            ],
             Self::UnknownLabel { label, mode, .. } => {
                 format!("there is no {} {label:?}", mode.as_deref().unwrap_or("label")).into()
             }

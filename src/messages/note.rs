@@ -44,6 +44,8 @@ pub enum Note {
     NoBetterThanFrequency,
     /// Entries were not folded in, because the model lacks one of their other labels.
     EntriesLeftOut(usize),
+    /// Entries were not folded in, because the model's training left out those that are so small.
+    EntriesTooRare(usize),
 
     /// Some tuples have no score, because the model lacks one of their labels.
     TuplesWithoutScore {
@@ -100,13 +102,20 @@ impl Note {
                 " keeps them"
             ],
             Self::NoBetterThanFrequency => message![
-                "no setting predicts better than word frequency alone, ",
-                "so the data is too sparse for this model"
+                "no setting predicts clearly better than frequency alone, ",
+                "so the best is the baseline, a model of rank 1"
             ],
             Self::EntriesLeftOut(entries) => {
                 let noun = if *entries == 1 { "entry" } else { "entries" };
                 let entries = with_commas(*entries);
                 format!("left out {entries} {noun} with a label in another mode that the model lacks").into()
+            }
+            Self::EntriesTooRare(entries) => {
+                let noun = if *entries == 1 { "entry" } else { "entries" };
+                message![
+                    format!("left out {} {noun} below the model's ", with_commas(*entries)),
+                    Setting::MinCount
+                ]
             }
 
             Self::TuplesWithoutScore { unknown, tuples } => {

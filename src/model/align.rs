@@ -62,6 +62,12 @@ impl Model {
         Ok((0..self.order()).rev().max_by_key(new_entries).unwrap_or(0))
     }
 
+    /// Whether each row of a mode had training data. A sparse model may have only zeros for one that did.
+    pub(crate) fn trained_rows(&self, mode: usize) -> Vec<bool> {
+        let rows = self.factors[mode].rows().into_iter().zip(&self.totals[mode]);
+        rows.map(|(row, &total)| total != 0.0 || row.iter().any(|&cell| cell != 0.0)).collect()
+    }
+
     /// The modes in `fixed` take the model's labels. The others keep the tensor's.
     pub(crate) fn align(&self, tensor: impl Into<Partition>, fixed: &[usize]) -> Result<Aligned> {
         let tensor: Partition = tensor.into();
@@ -81,9 +87,8 @@ impl Model {
         }
 
         // A row that had no training data is as unknown as one that is missing.
-        let known = |mode: usize, row: usize| {
-            !fixed.contains(&mode) || self.factors[mode].row(row).iter().any(|&cell| cell != 0.0)
-        };
+        let is_trained: Vec<Vec<bool>> = (0..self.order()).map(|mode| self.trained_rows(mode)).collect();
+        let known = |mode: usize, row: usize| !fixed.contains(&mode) || is_trained[mode][row];
         let rows_of = |mode: usize| -> Vec<Option<u32>> {
             let find = |row| {
                 if modes[mode] == *theirs(mode) {

@@ -85,7 +85,7 @@ pub(crate) fn fold(matrix: Array2<f64>, mode: usize, shape: &[usize]) -> ArrayD<
 }
 
 impl Model {
-    /// As [`Model::from_solution`], for factors whose columns are orthonormal or zero.
+    /// As [`Model::from_solution`], for factors whose columns are orthonormal.
     pub(crate) fn from_tucker(
         problem: &Problem,
         mut factors: Vec<Array2<f32>>,

@@ -12,6 +12,7 @@ use super::{Model, mode_at};
 use crate::io::output::{Outputs, write_lines};
 use crate::io::results::separator_of;
 use crate::io::text::{Shortest, cell, write_label_file};
+use crate::limits::MAX_ORDER;
 use crate::tensor::Mode;
 use crate::{Choice, Error, Hint, Result, Setting};
 
@@ -31,6 +32,21 @@ pub enum ExportFormat {
 }
 
 impl Choice for ExportFormat {}
+
+impl ExportFormat {
+    /// Every file that a whole model of any kind may have in a folder. [`Model::export`] replaces or removes
+    /// them, so that none is left from another model.
+    pub fn files_in(self, folder: &Path) -> Vec<PathBuf> {
+        let numbered = |stem, extension| (0..MAX_ORDER).map(move |mode| format!("{stem}.{mode}.{extension}"));
+        let mut names: Vec<String> = match self {
+            Self::Npy => numbered("factor", "npy").chain(numbered("labels", "txt")).collect(),
+            Self::Tsv => numbered("factor", "tsv").collect(),
+            Self::Ktensor | Self::Word2vec => return Vec::new(),
+        };
+        names.extend(["weights", "core"].map(|stem| format!("{stem}.{}", self.name())));
+        names.into_iter().map(|name| folder.join(name)).collect()
+    }
+}
 
 impl Model {
     /// Writes the model, and gives the paths of the files. With `mode`, `Npy` and `Tsv` write that
@@ -70,7 +86,7 @@ impl Model {
     }
 
     fn write_folder(&self, format: ExportFormat, folder: &Path, outputs: &mut Outputs) -> Result<()> {
-        if folder == Path::new("-") {
+        if crate::is_standard_output(folder) {
             return Err(Error::options("a whole model is several files, so it cannot go to standard output")
                 .with_hint(Hint::pass(Setting::Mode).when("to write one factor")));
         }
@@ -88,26 +104,45 @@ impl Model {
             })?;
             outputs.write(&folder.join(format!("labels.{at}.txt")), |file| write_label_file(mode, file))?;
         }
-        let (name, weights, header) = match self.core() {
-            None => ("weights", aview1(&self.weights).into_dyn(), "component".into()),
+        let weights = |format: ExportFormat| {
+            folder.join(if self.core.is_some() { "core" } else { "weights" }).with_extension(format.name())
+        };
+        outputs.write(&weights(format), |file| self.write_weights(format, file))?;
+        outputs.outdate(format.files_in(folder));
+
+        // An export in the other format stays if it is of this model. Without any, such names are not ours.
+        let other = if format == ExportFormat::Npy { ExportFormat::Tsv } else { ExportFormat::Npy };
+        let has = |stem: &str| folder.join(format!("{stem}.{}", other.name())).is_file();
+        if has("factor.0") && (has("weights") || has("core")) {
+            let mut own = Vec::new();
+            self.write_weights(other, &mut own)?;
+            if std::fs::read(weights(other)).ok() != Some(own) {
+                outputs.outdate(other.files_in(folder));
+            }
+        }
+        Ok(())
+    }
+
+    /// Or the core, of a Tucker model.
+    fn write_weights(&self, format: ExportFormat, file: &mut dyn Write) -> Result<()> {
+        let (weights, header) = match self.core() {
+            None => (aview1(&self.weights).into_dyn(), "component".into()),
             Some(core) => {
                 let names: Vec<_> = self.modes.iter().map(|mode| cell(mode.name(), '\t')).collect();
-                ("core", core.view(), names.join("\t"))
+                (core.view(), names.join("\t"))
             }
         };
         if format == ExportFormat::Npy {
-            return outputs.write(&folder.join(format!("{name}.npy")), |file| write_npy(weights, file));
+            return write_npy(weights, file);
         }
-        outputs.write(&folder.join(format!("{name}.tsv")), |file| {
-            writeln!(file, "{header}\tweight")?;
-            for (index, &weight) in weights.indexed_iter() {
-                for column in index.slice() {
-                    write!(file, "{}\t", column + 1)?;
-                }
-                writeln!(file, "{}", Shortest(weight))?;
+        writeln!(file, "{header}\tweight")?;
+        for (index, &weight) in weights.indexed_iter() {
+            for column in index.slice() {
+                write!(file, "{}\t", column + 1)?;
             }
-            Ok(())
-        })
+            writeln!(file, "{}", Shortest(weight))?;
+        }
+        Ok(())
     }
 
     fn write_ktensor(&self, file: &mut dyn Write) -> Result<()> {

@@ -80,7 +80,8 @@ impl Kind {
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Solver {
-    /// The quickest to converge: `mu` for KL and `hals` for Frobenius, each with momentum; `als` for PARAFAC.
+    /// `mu` for KL and `hals` for Frobenius, each with momentum, or `als` for PARAFAC. It also puts wasted
+    /// components to use.
     #[default]
     Auto,
     /// Plain multiplicative updates.

@@ -27,6 +27,7 @@ pub(crate) use core::{fold, unfold};
 pub use export::ExportFormat;
 pub(crate) use export::write_rows;
 pub use kind::{Kind, Solver};
+pub(crate) use measure::{Measurement, Parts};
 pub use score::{Score, ScoreBy, ScoreSummary};
 pub use score_table::{OPEN_SLOT, ScoredTuple};
 pub use stored_options::OptionsV1;
@@ -39,7 +40,7 @@ use crate::tensor::{Mode, Problem, Weigher, position_of};
 use crate::{Error, Loss, Note, Result};
 
 /// A component lighter than this fraction of the heaviest is dead.
-const DEAD_FRACTION: f32 = 1e-9;
+pub(crate) const DEAD_FRACTION: f32 = 1e-9;
 
 /// A sum of components, each a weight times the outer product of one column per mode.
 ///
@@ -54,6 +55,8 @@ pub struct Model {
     totals: Vec<Vec<f64>>,
     /// Order × rank: how each weight is divided among the modes. Only penalties make that matter.
     scales: Option<Array2<f32>>,
+    /// For an ensemble, the run that each component comes from. Otherwise empty.
+    members: Vec<u16>,
     core: Option<Core>,
     weigher: Weigher,
     margins: OnceLock<score::Margins>,
@@ -140,6 +143,7 @@ impl Model {
             factors,
             totals,
             scales: None,
+            members: Vec::new(),
             core: None,
             weigher: Weigher::default(),
             margins: OnceLock::new(),

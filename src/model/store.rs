@@ -49,6 +49,9 @@ impl Model {
         if let Some(scales) = &self.scales {
             contents.add_matrix("scales".into(), scales);
         }
+        if !self.members.is_empty() {
+            contents.add("members".into(), &self.members);
+        }
         contents
     }
 
@@ -67,7 +70,10 @@ impl Model {
     /// Reads a model, and refuses a file that is damaged.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let read = |file: Container| Self::read(&file).and_then(|model| file.check_sum().map(|()| model));
+        let read = |file: Container| {
+            let model = Self::read(&file)?;
+            file.check_sum().and_then(|()| file.check_all_read()).map(|()| model)
+        };
         Container::open(path).and_then(read).map_err(|error| error.in_file(path))
     }
 
@@ -106,6 +112,7 @@ impl Model {
             core,
             margins: Default::default(),
             scales: file.has("scales").then(|| file.matrix("scales", (order, rank))).transpose()?,
+            members: if file.has("members") { file.array("members", &[rank])?.to_vec() } else { Vec::new() },
             modes,
             training,
         };
@@ -114,7 +121,14 @@ impl Model {
         };
         let least = if model.kind().is_non_negative() { 0.0 } else { f32::MIN };
         let mut matrices = model.factors.iter().chain(&model.scales);
-        if !within(&model.weights, if model.core.is_some() { least } else { 0.0 })
+        let mut members = model.members.clone();
+        members.sort_unstable();
+        let are_even = members
+            .iter()
+            .enumerate()
+            .all(|(at, &member)| usize::from(member) == at / model.training.options.rank);
+        if !are_even
+            || !within(&model.weights, if model.core.is_some() { least } else { 0.0 })
             || !matrices.all(|matrix| within(matrix.cells(), least))
         {
             return Err(damaged("it holds a number that no such model can"));

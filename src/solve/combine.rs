@@ -1,7 +1,7 @@
 //! Makes one model of a fit's runs.
 
 use super::run_options::{RunOptions, Runs};
-use crate::tensor::Partition;
+use crate::tensor::Problem;
 use crate::{Model, Restart, Result};
 
 /// What one run came to.
@@ -11,12 +11,12 @@ pub(crate) struct Outcome {
     pub objective: f64,
 }
 
-pub(super) fn combine(outcomes: Vec<Outcome>, run_options: &RunOptions, data: &Partition) -> Result<Model> {
+pub(super) fn combine(outcomes: Vec<Outcome>, run_options: &RunOptions, problem: &Problem) -> Result<Model> {
     match run_options.runs {
         Runs::BestOf(_) => best(outcomes, run_options),
         Runs::MeanOf(_) => {
             let mut models: Vec<Model> = outcomes.into_iter().map(|outcome| outcome.model).collect();
-            Ok(models.remove(0).mean_with(models).measured_on(data))
+            Ok(models.remove(0).mean_with(models).measured_on(problem))
         }
     }
 }

@@ -10,7 +10,7 @@ use super::checkpoint::Checkpointer;
 use super::run_options::RunOptions;
 use crate::group::Processes;
 use crate::io::container::{Container, Contents};
-use crate::{Cause, Device, Error, ErrorKind, Result, Stop};
+use crate::{Cause, Device, Error, ErrorKind, MappedFile, Result, Stop};
 
 /// Where a fit stands, after each iteration.
 #[derive(Clone, Copy, Debug)]
@@ -104,7 +104,9 @@ pub(crate) type Watch<'a> = &'a mut (dyn FnMut(Progress) -> ControlFlow<()> + Se
 pub(crate) struct Driver<'a> {
     run_options: RunOptions,
     processes: Processes,
-    checkpointer: Option<Checkpointer<'a>>,
+    pub(super) checkpointer: Option<Checkpointer<'a>>,
+    /// The file in which the entries lie, which must stay as it is.
+    input: Option<MappedFile>,
     watch: Watch<'a>,
     /// The device of the workers, and when they were ready.
     pub started: Option<(Device, Instant)>,
@@ -118,9 +120,10 @@ impl<'a> Driver<'a> {
         run_options: RunOptions,
         processes: Processes,
         checkpointer: Option<Checkpointer<'a>>,
+        input: Option<MappedFile>,
         watch: Watch<'a>,
     ) -> Self {
-        Self { run_options, processes, checkpointer, watch, started: None }
+        Self { run_options, processes, checkpointer, input, watch, started: None }
     }
 
     /// Does all runs, as many side by side as there are workers, and gives their last states in order.
@@ -157,8 +160,11 @@ impl<'a> Driver<'a> {
         states: &mut BTreeMap<usize, W::State>,
     ) -> Result<()> {
         let (limit, runs) = (self.run_options.iterations, self.run_options.run_count());
-        let stops: Vec<Option<Stop>> =
-            active.par_iter_mut().map(|(_, run)| advance(&mut **run, limit)).collect::<Result<_>>()?;
+        let stops: Result<Vec<Option<Stop>>> =
+            active.par_iter_mut().map(|(_, run)| advance(&mut **run, limit)).collect();
+        // A changed input is the cause of any other failure, and must not reach a checkpoint.
+        self.input.iter().try_for_each(MappedFile::check)?;
+        let stops = stops?;
         let (number, first) = &active[0];
         let progress =
             Progress { run: *number, runs, iteration: first.iterations(), limit, loss: first.loss() };
@@ -183,9 +189,13 @@ impl<'a> Driver<'a> {
             checkpointer.save::<W>(all.into_values())?;
         }
         if is_interrupted {
+            let own = self.checkpointer.as_ref().and_then(|checkpointer| checkpointer.own.as_ref());
             return Err(Error::new(
                 ErrorKind::Interrupted,
-                Cause::Interrupted { iterations: progress.iteration },
+                Cause::Interrupted {
+                    iterations: progress.iteration,
+                    checkpoint: own.map(|own| own.path().to_owned()),
+                },
             ));
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::checkpoint::{Checkpointer, Checkpoints};
+use super::checkpoint::{Checkpoint, Checkpointer, Checkpoints};
 use super::combine::combine;
 use super::driver::{Driver, Progress};
 use super::job::Job;
@@ -14,7 +14,7 @@ use crate::backend::{Demand, Device, Precision};
 use crate::io::ReadProgress;
 use crate::limits::{MAX_MODE_LEN, ensure_order};
 use crate::tensor::{Cuts, Partition, Tensor, Weighting};
-use crate::{Kind, Loss, Model, Result, Solver};
+use crate::{Kind, Loss, MappedFile, Model, Result, Solver};
 
 /// A factorization, ready to run on any tensor.
 ///
@@ -48,6 +48,8 @@ pub struct Fitted {
     pub prepare: Duration,
     /// The time of the runs, until the model was back on the host.
     pub solve: Duration,
+    /// The fit's checkpoint, if it wrote one or went on from one. Discard it once the model is safe.
+    pub checkpoint: Option<Checkpoint>,
 }
 
 macro_rules! setters {
@@ -103,7 +105,8 @@ impl Fit {
         /// [interleaving](Fit::interleave).
         iterations: usize,
         /// Ends a run when an iteration changes the objective by less than this fraction of the
-        /// [gain](crate::Training::gain). The default is 1e-5. With 0, a run goes on to the limit.
+        /// [gain](crate::Training::gain), or of the loss if that is less. The default is 1e-5. With 0, a
+        /// run goes on to the limit.
         tolerance: f64,
         /// Under KL, adds this pseudo-count to every factor cell. By default, a large sparse table of
         /// counts gets as much as suits its fraction of tuples that occur once, and any other gets none.
@@ -131,8 +134,8 @@ impl Fit {
         Self { device, ..self }
     }
 
-    /// Starts from a model of the same order, whose family, rank, loss and weighting become the
-    /// defaults. Rows are matched by their labels.
+    /// Starts from a model of the same order, whose family, rank, loss, cuts, weighting, smoothing and
+    /// penalties become the defaults. Rows are matched by their labels.
     pub fn init(mut self, model: Model) -> Self {
         self.request.init = Some(Arc::new(model));
         self
@@ -199,16 +202,24 @@ impl Fit {
         if data.processes().group().is_some() {
             plan.check_several_processes()?;
         }
+        let input = data.mapped_file().cloned();
         // Inside the pool, the many short parallel steps need not wake it each time.
         rayon::scope(|_| {
             let job = Job::new(plan, data)?;
             let (run_options, data) = (job.plan.run_options, &job.problem.data);
-            let mut driver =
-                Driver::new(run_options, data.processes().clone(), Checkpointer::of(&job), &mut watch);
+            let mut driver = Driver::new(
+                run_options,
+                data.processes().clone(),
+                Checkpointer::of(&job),
+                input.clone(),
+                &mut watch,
+            );
             let outcomes = job.plan.checked.method().run(&job, &mut driver)?;
-            let model = combine(outcomes, &run_options, data)?.with_weigher(job.weigher.clone());
+            let model = combine(outcomes, &run_options, &job.problem)?.with_weigher(job.weigher.clone());
             let (device, ready) = driver.started.expect("a method hands its workers to the driver");
-            Ok(Fitted { model, device, prepare: ready - began, solve: ready.elapsed() })
+            input.iter().try_for_each(MappedFile::check)?;
+            let checkpoint = driver.checkpointer.and_then(|checkpointer| checkpointer.own);
+            Ok(Fitted { model, device, prepare: ready - began, solve: ready.elapsed(), checkpoint })
         })
     }
 }

@@ -9,8 +9,8 @@ use super::{Checked, Fit, Job, Plan, run_to_end, start};
 use crate::backend::{Demand, Device, Setup, Task};
 use crate::io::results::write_results;
 use crate::limits::MAX_RANK;
-use crate::model::{Model, unfold, with_empty_rows, write_rows};
-use crate::tensor::{Mode, Partition, Problem, Tensor};
+use crate::model::{DEAD_FRACTION, Model, unfold, with_empty_rows, write_rows};
+use crate::tensor::{Entry, Mode, Partition, Problem, Tensor};
 use crate::{Error, Note, Result};
 
 /// Rows in the terms of a model's factor: its components, in its order, at its scale.
@@ -23,12 +23,18 @@ pub struct FoldedRows {
     pub rows: Array2<f32>,
     /// The entries that were left out, because the model lacks one of their other labels.
     pub skipped: usize,
+    /// The entries that were left out, as in training, for being below the model's `min_count`.
+    pub too_rare: usize,
 }
 
 impl FoldedRows {
     /// What is worth knowing about these rows.
     pub fn notes(&self) -> Vec<Note> {
-        if self.skipped > 0 { vec![Note::EntriesLeftOut(self.skipped)] } else { Vec::new() }
+        let skipped = (self.skipped > 0).then_some(Note::EntriesLeftOut(self.skipped));
+        skipped
+            .into_iter()
+            .chain((self.too_rare > 0).then_some(Note::EntriesTooRare(self.too_rare)))
+            .collect()
     }
 
     /// Writes a TSV or CSV table, as [`Model::export`] does for a factor. `-` is standard output.
@@ -38,7 +44,7 @@ impl FoldedRows {
 }
 
 impl Model {
-    /// Folds the labels of one mode of `tensor` into the model, under its weighting, loss and penalties.
+    /// Folds the labels of one mode of `tensor` into the model, under its cuts, weighting, loss and penalties.
     /// Each row depends on its own entries only, and the training rows come back as they are.
     pub fn transform(&self, tensor: &Tensor, mode: usize, device: &Device) -> Result<FoldedRows> {
         if mode >= self.order() {
@@ -46,14 +52,60 @@ impl Model {
         }
         let fixed: Vec<usize> = (0..self.order()).filter(|&other| other != mode).collect();
         let aligned = self.align(tensor, &fixed)?;
-        let weighted = self.weigher().apply_to_new_rows(&aligned.data, mode)?;
-        let labels = weighted.modes()[mode].clone();
-        let rows = if self.kind().is_orthogonal() {
-            self.project(&Problem::new(weighted, &fixed), mode, device)?
-        } else {
-            rayon::scope(|_| self.refit(weighted, mode, fixed, device))?
+        let least = self.training().options.cuts.min_count;
+        let is_rare = |entry: Entry| entry.value.abs() < least;
+        // A cut leaves indices in place, as rows of zeros.
+        let is_trained: Vec<Vec<bool>> = (0..self.order()).map(|mode| self.trained_rows(mode)).collect();
+        let is_unknown = |entry: Entry| fixed.iter().any(|&other| !is_trained[other][entry.row(other)]);
+        let (unknown, too_rare) = (
+            aligned.data.count(is_unknown),
+            aligned.data.count(|entry| is_rare(entry) && !is_unknown(entry)),
+        );
+        let labels = aligned.data.modes()[mode].clone();
+        let usable = match unknown + too_rare {
+            0 => Some(aligned.data),
+            _ => aligned
+                .data
+                .mapped(|entry| if is_rare(entry) || is_unknown(entry) { 0.0 } else { entry.value })?,
         };
-        Ok(FoldedRows { mode: labels, rows, skipped: aligned.skipped })
+        let rows = match usable {
+            Some(usable) => {
+                self.rows_for(self.weigher().apply_to_new_rows(&usable, mode)?, mode, &fixed, device)?
+            }
+            None => Array2::zeros((labels.len(), self.factor(mode).ncols())),
+        };
+        Ok(FoldedRows {
+            mode: labels,
+            rows,
+            skipped: aligned.skipped + unknown as usize,
+            too_rare: too_rare as usize,
+        })
+    }
+
+    fn rows_for(
+        &self,
+        weighted: Partition,
+        mode: usize,
+        fixed: &[usize],
+        device: &Device,
+    ) -> Result<Array2<f32>> {
+        if self.kind().is_orthogonal() {
+            return self.project(&Problem::new(weighted, fixed), mode, device);
+        }
+        let refit =
+            |model: &Model| rayon::scope(|_| model.refit(weighted.clone(), mode, fixed.to_vec(), device));
+        let mut members = self.members().peekable();
+        if members.peek().is_none() {
+            return refit(self);
+        }
+        // Each run of an ensemble explained all of the data by itself.
+        let mut rows = Array2::zeros((weighted.modes()[mode].len(), self.rank()));
+        for (places, member) in members {
+            for (&place, column) in places.iter().zip(refit(&member)?.columns()) {
+                rows.column_mut(place).assign(&column);
+            }
+        }
+        Ok(rows)
     }
 
     /// Y·G⁺, where the rows of the core's unfolding G are orthogonal. An SVD's core is diagonal.
@@ -62,7 +114,9 @@ impl Model {
             self.core().map_or_else(|| Array2::from_diag(&aview1(self.weights())), |core| unfold(core, mode));
         let (core, order) = (core.mapv(f64::from), self.order());
         let norms = core.pow2().sum_axis(Axis(1)).sqrt();
-        let inverse = norms.mapv(|norm| if norm > 1e-6 * norms[0] { norm.recip() } else { 0.0 });
+        // A Tucker core's faintest slices are rounding errors, whose inverses would be huge.
+        let least = norms[0] * if self.core().is_some() { 1e-6 } else { f64::from(DEAD_FRACTION) };
+        let inverse = norms.mapv(|norm| if norm > least { norm.recip() } else { 0.0 });
         let ranks = (0..order).map(|mode| self.factor(mode).ncols()).collect();
         let setup =
             Setup { free: vec![mode], ..Setup::projection(Task::Tucker { ranks }, order, self.rank()) };

@@ -52,8 +52,8 @@ impl Fit {
         ensure_memory(bytes, || "interleaving these matrices".into())?;
         rayon::scope(|_| {
             let (worker, device) = InterleavedWorker::new(&problems, rank, run_options, &self.device)?;
-            let models =
-                Driver::new(run_options, Processes::alone(), None, &mut watch).drive(vec![worker], device)?;
+            let models = Driver::new(run_options, Processes::alone(), None, None, &mut watch)
+                .drive(vec![worker], device)?;
             best(
                 models.into_iter().map(|model| Outcome { objective: model.training().loss, model }).collect(),
                 &run_options,

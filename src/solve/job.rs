@@ -6,7 +6,9 @@ use crate::backend::{Demand, Device, Projector, Setup, Task};
 use crate::limits::{MAX_VALUE, ensure_memory};
 use crate::loss::LossScaling;
 use crate::tensor::{Partition, Problem, Weigher, indices_as_labels};
-use crate::{Cause, Error, ErrorKind, Hint, Kind, Operation, Result, Setting, Stop, Training, message};
+use crate::{
+    Cause, Error, ErrorKind, Hint, Kind, Model, Operation, Result, Setting, Stop, Training, message,
+};
 
 pub(crate) struct Job {
     pub plan: Plan,
@@ -36,9 +38,7 @@ impl Job {
     pub fn of_weighted(mut plan: Plan, data: Partition, weigher: Weigher) -> Result<Self> {
         check_data(plan.kind, plan.rank, &data)?;
         plan.checked.method_mut().settle(plan.rank, &data)?;
-        // Only an ensemble's loss is measured on the entries again.
-        let keeps_entries = matches!(plan.run_options.runs, Runs::MeanOf(_));
-        let problem = Problem::new(data, &plan.fixed).distributed(plan.rank, keeps_entries)?;
+        let problem = Problem::new(data, &plan.fixed).distributed(plan.rank)?;
         Ok(Self { scaling: LossScaling::new(plan.loss, &problem), plan, problem, weigher })
     }
 
@@ -86,21 +86,31 @@ impl Job {
 
     /// Lays the tensor out, and says on which device.
     pub fn backend(&self, setup: &Setup) -> Result<(Box<dyn Projector + '_>, Device)> {
+        self.backend_beside(0, setup)
+    }
+
+    /// As [`Job::backend`], for a worker that takes `working` bytes of the host's memory itself.
+    pub fn backend_beside(&self, working: u64, setup: &Setup) -> Result<(Box<dyn Projector + '_>, Device)> {
         let (problem, run_options, layouts) = (&self.problem, &self.plan.run_options, setup.free.len());
         // A job that no device could take is refused before one is opened.
-        self.ensure_memory(0, layouts)?;
+        self.ensure_memory(working, layouts)?;
         let (entries, rows) = (problem.data.nonzeros() as f64, problem.shape().iter().sum::<usize>() as f64);
         let processes = problem.data.processes();
         let run = Demand::work(setup, problem.order(), entries, rows, run_options.iterations);
         let work = run * run_options.run_count() as f64 / processes.count() as f64;
         self.plan.device.place(
-            Demand { work, host_bytes: self.host_bytes(0, layouts) },
+            Demand { work, host_bytes: self.host_bytes(working, layouts) },
             processes,
             |device| {
-                self.ensure_memory(self.backend_bytes(device, setup), layouts)?;
+                self.ensure_memory(working + self.backend_bytes(device, setup), layouts)?;
                 device.backend(problem, setup)
             },
         )
+    }
+
+    /// The model with its true loss, where rounding has blurred the one that a backend measured.
+    pub fn with_true_loss(&self, model: Model, measured: f64) -> Model {
+        if self.scaling.is_blurred(measured) { model.measured_again(&self.problem) } else { model }
     }
 
     /// From losses as a backend measures them.

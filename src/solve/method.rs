@@ -77,7 +77,7 @@ impl Checked {
 #[derive(Clone, Copy)]
 enum Algorithm {
     Updates(Rule),
-    UpdatesWithMomentum(Rule),
+    AutoUpdates(Rule),
     Gibbs,
     Svd,
     Tucker,
@@ -86,14 +86,13 @@ enum Algorithm {
 /// Everything that can be fitted. Any other combination is refused. A model's and a solver's first
 /// row has their default loss.
 const COMBINATIONS: &[(Kind, Loss, Solver, Algorithm)] = &[
-    (Kind::Ntf, Loss::Kl, Solver::Auto, Algorithm::UpdatesWithMomentum(Rule::Multiplicative)),
+    (Kind::Ntf, Loss::Kl, Solver::Auto, Algorithm::AutoUpdates(Rule::Multiplicative)),
     (Kind::Ntf, Loss::Kl, Solver::Mu, Algorithm::Updates(Rule::Multiplicative)),
     (Kind::Ntf, Loss::Kl, Solver::Gibbs, Algorithm::Gibbs),
-    (Kind::Ntf, Loss::Frobenius, Solver::Auto, Algorithm::UpdatesWithMomentum(Rule::Hals)),
+    (Kind::Ntf, Loss::Frobenius, Solver::Auto, Algorithm::AutoUpdates(Rule::Hals)),
     (Kind::Ntf, Loss::Frobenius, Solver::Mu, Algorithm::Updates(Rule::Multiplicative)),
     (Kind::Ntf, Loss::Frobenius, Solver::Hals, Algorithm::Updates(Rule::Hals)),
-    // Least squares has components that nearly cancel, and momentum throws them out of balance.
-    (Kind::Parafac, Loss::Frobenius, Solver::Auto, Algorithm::Updates(Rule::LeastSquares)),
+    (Kind::Parafac, Loss::Frobenius, Solver::Auto, Algorithm::AutoUpdates(Rule::LeastSquares)),
     (Kind::Parafac, Loss::Frobenius, Solver::Als, Algorithm::Updates(Rule::LeastSquares)),
     (Kind::Svd, Loss::Frobenius, Solver::Auto, Algorithm::Svd),
     (Kind::Tucker, Loss::Frobenius, Solver::Auto, Algorithm::Tucker),
@@ -117,9 +116,7 @@ pub(super) fn choose(kind: Kind, solver: Solver, request: &mut Request) -> Resul
     };
     let method = match algorithm {
         Algorithm::Updates(rule) => Checked::Alternating(Alternating::take(request, loss, rule, false)?),
-        Algorithm::UpdatesWithMomentum(rule) => {
-            Checked::Alternating(Alternating::take(request, loss, rule, true)?)
-        }
+        Algorithm::AutoUpdates(rule) => Checked::Alternating(Alternating::take(request, loss, rule, true)?),
         Algorithm::Gibbs => Checked::Gibbs(Gibbs::take(request)?),
         Algorithm::Svd => Checked::Svd(Svd),
         Algorithm::Tucker => Checked::Tucker(Tucker::take(request)),

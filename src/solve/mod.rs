@@ -22,7 +22,7 @@ pub(crate) mod start;
 pub(crate) mod svd;
 pub(crate) mod tucker;
 
-pub use checkpoint::Checkpoints;
+pub use checkpoint::{Checkpoint, Checkpoints};
 pub use driver::Progress;
 pub(crate) use driver::{Run, Worker, run_to_end};
 pub use fit::{Fit, Fitted};

@@ -38,8 +38,9 @@ impl Plan {
         // What is not given is as in the initial model.
         let like = request.init.as_ref().map(|init| init.training().options.clone());
         let kind = request.model.take().or(like.as_ref().map(|like| like.model)).unwrap_or_default();
-        let weight = request.weight.take().or(like.map(|like| like.weight)).unwrap_or_default();
-        let (rank, solver, cuts) = (request.rank(), take(&mut request.solver), take(&mut request.cuts));
+        let weight = request.weight.take().or(like.as_ref().map(|like| like.weight)).unwrap_or_default();
+        let cuts = request.cuts.take().or(like.map(|like| like.cuts)).unwrap_or_default();
+        let (rank, solver) = (request.rank(), take(&mut request.solver));
 
         let (checked, loss) = choose(kind, solver, &mut request)?;
         let profile = checked.method().profile();

@@ -17,11 +17,11 @@ pub(crate) struct Request {
     pub ranks: Vec<usize>,
     pub loss: Option<Loss>,
     pub solver: Solver,
-    pub cuts: Cuts,
+    pub cuts: Option<Cuts>,
     pub weight: Option<Weighting>,
     pub smoothing: Option<f64>,
-    pub l1: f64,
-    pub l2: f64,
+    pub l1: Option<f64>,
+    pub l2: Option<f64>,
     pub penalty_shares: Vec<f64>,
     pub precision: Precision,
     pub init: Option<Arc<Model>>,
@@ -44,7 +44,7 @@ impl Request {
         {
             return Err(Error::out_of_range(Setting::Rank, rank, format!("from 1 to {MAX_RANK}")));
         }
-        let mut amounts = vec![(Setting::L1, self.l1), (Setting::L2, self.l2)];
+        let mut amounts = vec![(Setting::L1, self.l1.unwrap_or(0.0)), (Setting::L2, self.l2.unwrap_or(0.0))];
         amounts.extend(self.tolerance.map(|tolerance| (Setting::Tolerance, tolerance)));
         amounts.extend(self.smoothing.map(|smoothing| (Setting::Smoothing, smoothing)));
         amounts.extend(self.penalty_shares.iter().map(|&multiplier| (Setting::PenaltyShares, multiplier)));
@@ -58,7 +58,7 @@ impl Request {
                 return Err(Error::out_of_range(setting, 0, "1 or more, since it counts the runs"));
             }
         }
-        self.cuts.most_labels(self.cuts.keep.len()).map(drop)
+        self.cuts.iter().try_for_each(|cuts| cuts.most_labels(cuts.keep.len()).map(drop))
     }
 
     /// The number of components. If each mode has its own, the largest.
@@ -96,6 +96,7 @@ impl Request {
                 Error::options("only a Tucker model has a rank for each mode").with_hint("pass one rank")
             );
         }
+        let cuts = cuts.unwrap_or_default();
         let options = [
             (Setting::Model, model.is_some()),
             (Setting::Loss, loss.is_some()),
@@ -104,8 +105,8 @@ impl Request {
             (Setting::Keep, !cuts.keep.is_empty()),
             (Setting::Weight, weight.is_some_and(|weight| weight != Weighting::None)),
             (Setting::Smoothing, smoothing.is_some_and(|smoothing| smoothing > 0.0)),
-            (Setting::L1, l1 > 0.0),
-            (Setting::L2, l2 > 0.0),
+            (Setting::L1, l1.is_some_and(|l1| l1 > 0.0)),
+            (Setting::L2, l2.is_some_and(|l2| l2 > 0.0)),
             (Setting::PenaltyShares, !penalty_shares.is_empty()),
             (Setting::Precision, precision != Precision::F32),
             (Setting::Init, init.is_some()),

@@ -11,6 +11,7 @@ mod names;
 mod owners;
 mod partition;
 mod problem;
+mod reduce;
 mod reshape;
 mod route;
 mod schedule;
@@ -35,6 +36,7 @@ pub(crate) use names::{matching_order, places_among, position_of, position_of_na
 pub(crate) use partition::Entry;
 pub use partition::Partition;
 pub(crate) use problem::{Problem, Rows};
+pub(crate) use reduce::Sample;
 pub(crate) use reshape::push_part;
 pub(crate) use route::scatter;
 pub(crate) use schedule::{Schedule, Segment};
@@ -184,6 +186,11 @@ impl Tensor {
             builder.push(labels.iter().map(AsRef::as_ref), value)?;
         }
         Builder::finish(vec![builder], names.iter().map(|&name| name.to_owned()).collect())
+    }
+
+    /// The file that it reads its entries from, if they are not in memory.
+    pub fn mapped_file(&self) -> Option<&crate::MappedFile> {
+        self.values.file().or(self.indices[0].file())
     }
 
     /// Sorts and sums entries whose indices lie within `modes`.

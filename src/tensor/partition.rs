@@ -124,6 +124,11 @@ impl Partition {
         self
     }
 
+    /// As [`Tensor::mapped_file`].
+    pub fn mapped_file(&self) -> Option<&crate::MappedFile> {
+        self.own.mapped_file()
+    }
+
     /// How its files were read.
     pub fn notes(&self) -> &[Note] {
         self.own.notes()

@@ -63,13 +63,11 @@ impl Problem {
     }
 
     /// If there are several processes, deals out the rows of a model of this rank. The entries then
-    /// live on in the layouts, so they are freed unless the caller will reduce over them again.
-    pub fn distributed(mut self, rank: usize, keeps_entries: bool) -> Result<Self> {
+    /// live on in the layouts only.
+    pub fn distributed(mut self, rank: usize) -> Result<Self> {
         if let Some(group) = self.data.processes().group() {
             self.owners = Some(Owners::new(&self, rank, group)?);
-            if !keeps_entries {
-                self.data.drop_entries()?;
-            }
+            self.data.drop_entries()?;
         }
         Ok(self)
     }

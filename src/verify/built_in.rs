@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 
 use super::alternating::check_kernels;
+use super::orthogonal::verify_known_spectrum;
 use super::{Verdict, job_of};
 use crate::backend::{Device, GpuOptions, Precision, Rule};
 use crate::limits::MAX_RANK;
@@ -165,8 +166,11 @@ pub fn device(
 
     let mut verdicts = Vec::new();
     for (done, case) in cases.iter().enumerate() {
-        Error::unless_onward(watch(&case.name, done, cases.len()))?;
+        Error::unless_onward(watch(&case.name, done, cases.len() + 1))?;
         verdicts.push(CaseVerdict { name: case.name.clone(), verdict: case.run()? });
     }
+    let name = "SVD, known singular values";
+    Error::unless_onward(watch(name, cases.len(), cases.len() + 1))?;
+    verdicts.push(CaseVerdict { name: name.into(), verdict: verify_known_spectrum(&device)? });
     Ok(verdicts)
 }

@@ -8,10 +8,10 @@ use crate::solve::svd::{Svd, SvdWorker};
 use crate::solve::tucker::{Decomposition, Tucker, TuckerWorker};
 use crate::solve::{Job, Worker, run_to_end, start};
 use crate::tensor::Problem;
-use crate::{Model, Result};
+use crate::{Device, Fit, Model, Result, Tensor};
 
-/// Smaller singular values are judged by this fraction of the largest, whose rounding they carry.
-const LEAST_FRACTION: f32 = 1e-2;
+/// Smaller singular values are judged by this fraction of the largest.
+const LEAST_FRACTION: f32 = 1e-6;
 
 /// What some kernels gave, by their names.
 type Results = Vec<(&'static str, Array2<f32>)>;
@@ -37,10 +37,35 @@ pub(super) fn verify_svd(job: &Job) -> Result<Verdict> {
     };
     let (model, expected) = (fit(&mut *projector)?, fit(&mut reference)?);
     check_gain(&model, &expected, &mut verdict);
-    let least = LEAST_FRACTION * expected.weights()[0];
+    check_values(model.weights(), expected.weights(), &mut verdict);
+    Ok(verdict)
+}
+
+fn check_values(found: &[f32], expected: &[f32], verdict: &mut Verdict) {
+    let least = LEAST_FRACTION * expected[0];
     let error = |(found, &expected): (&f32, &f32)| (found - expected).abs() / expected.max(least);
-    let worst = model.weights().iter().zip(expected.weights()).map(error).fold(0.0, f32::max);
+    let worst = found.iter().zip(expected).map(error).fold(0.0, f32::max);
     verdict.add(Subject::Fit, "singular values".into(), worst.into(), GAIN_LIMIT);
+}
+
+/// The reference shares the method of an SVD, and so would share its faults. This matrix is made of cosine
+/// waves, which are orthonormal, so that its singular values are known: one far above a crowd of others.
+pub(super) fn verify_known_spectrum(device: &Device) -> Result<Verdict> {
+    const SHAPE: [usize; 2] = [130, 150];
+    const RANK: usize = 10;
+    let values: Vec<f64> = (0..100).map(|r| if r == 0 { 5e3 } else { 1.0 - 0.005 * f64::from(r) }).collect();
+    let [left, right] = SHAPE.map(|len| {
+        Array2::from_shape_fn((len, values.len()), |(row, r)| {
+            let angle = std::f64::consts::PI * (row as f64 + 0.5) * r as f64 / len as f64;
+            angle.cos() * (if r == 0 { 1.0 } else { 2.0 } / len as f64).sqrt()
+        })
+    });
+    let matrix = (left * ndarray::aview1(&values)).dot(&right.t());
+    let entries = matrix.indexed_iter().map(|((row, column), &value)| ([row as u32, column as u32], value));
+    let model = Fit::svd(RANK).device(device.clone()).run(&Tensor::from_entries(&SHAPE, entries)?)?;
+    let (expected, mut verdict): (Vec<f32>, _) =
+        (values.iter().map(|&value| value as f32).collect(), Verdict::default());
+    check_values(model.weights(), &expected, &mut verdict);
     Ok(verdict)
 }
 
@@ -125,6 +150,6 @@ fn contraction(job: &Job, setup: &Setup, projector: &mut dyn Projector, mode: us
         factor.mapv_inplace(f32::abs);
     }
     start.load(projector)?;
-    let contraction = projector.contract(mode, start.projection(mode)?.abs().view())?;
+    let contraction = projector.contract(mode, start.projection(mode)?.1.abs().view())?;
     Ok(vec![("Kronecker contraction", contraction.rows), ("core", contraction.core)])
 }

@@ -5,7 +5,7 @@ use ndarray::Array2;
 use super::verdict::row_sizes;
 use super::*;
 use crate::Loss;
-use crate::backend::{Backend, Device, Measure, Pass, Rule, State};
+use crate::backend::{Backend, Device, Measure, Pass, Regularization, Rule, State};
 use crate::tensor::Workload;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,8 +36,8 @@ impl Backend for Faulty<'_> {
         self.sound.load(if self.fault == Fault::Start && self.loads > 3 { &self.other_start } else { state })
     }
 
-    fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32) {
-        self.sound.set_rule(rule, l1, l2);
+    fn set_rule(&mut self, rule: Rule, regularization: Regularization) {
+        self.sound.set_rule(rule, regularization);
     }
 
     fn state(&mut self, resumable: bool) -> Result<State> {

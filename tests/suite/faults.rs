@@ -29,7 +29,7 @@ fn a_run_interrupted_again_and_again_ends_with_the_same_bytes() {
                 Checkpoints { path: folder.path("checkpoint"), every: Duration::MAX, resume: true };
             let resumable = fit.clone().checkpoints(checkpoints.clone());
             let mut interruptions = 0;
-            let model = loop {
+            let fitted = loop {
                 match resumable.run_with(&tensor, |progress| {
                     if progress.iteration % 7 == 1 {
                         ControlFlow::Break(())
@@ -37,13 +37,13 @@ fn a_run_interrupted_again_and_again_ends_with_the_same_bytes() {
                         ControlFlow::Continue(())
                     }
                 }) {
-                    Ok(fitted) => break fitted.model,
+                    Ok(fitted) => break fitted,
                     Err(error) => assert_eq!(error.kind(), ErrorKind::Interrupted, "{error}"),
                 }
                 interruptions += 1;
             };
             assert!(
-                interruptions > 1 && bytes(&model) == bytes(&fit.run(&tensor).unwrap()),
+                interruptions > 1 && bytes(&fitted.model) == bytes(&fit.run(&tensor).unwrap()),
                 "{device}: {fit:?}"
             );
 
@@ -55,7 +55,8 @@ fn a_run_interrupted_again_and_again_ends_with_the_same_bytes() {
                 &message(resumable.run(&zipf(&[20, 60, 60], 3001)).unwrap_err()),
                 &["other data"],
             );
-            checkpoints.discard().unwrap();
+            fitted.checkpoint.unwrap().discard().unwrap();
+            assert!(checkpoints.existing().is_empty());
         }
     }
 }
@@ -154,20 +155,118 @@ mod signals {
         folder.run(&format!("{LONG_RUN} -o whole"));
         folder.write("m", "the model of last week");
         // With a checkpoint after every iteration, most kills land in the middle of writing one.
-        for (signal, delay) in [("-KILL", 0), ("-TERM", 2), ("-KILL", 7), ("-INT", 5), ("-KILL", 13)] {
+        for (name, delay) in [("-KILL", 0), ("-TERM", 2), ("-KILL", 7), ("-INT", 5), ("-KILL", 13)] {
             let child = start_and_await_a_checkpoint(&folder, "--resume --checkpoint-every 0");
             std::thread::sleep(Duration::from_millis(delay));
-            Command::new("kill").args([signal, &child.id().to_string()]).status().unwrap();
+            signal(name, &child);
             let output = child.wait_with_output().unwrap();
             assert!(!output.status.success() && folder.bytes("m") == b"the model of last week");
             assert!(
-                signal == "-KILL" || String::from_utf8_lossy(&output.stderr).contains("--resume"),
+                name == "-KILL" || String::from_utf8_lossy(&output.stderr).contains("--resume"),
                 "{output:?}"
             );
         }
         folder.run(&format!("{LONG_RUN} -o m --resume"));
         assert!(folder.bytes("m") == folder.bytes("whole"));
         assert_eq!(folder.names(), ["m", "whole"]);
+    }
+
+    fn signal(name: &str, child: &Child) {
+        Command::new("kill").args([name, &child.id().to_string()]).status().unwrap();
+    }
+
+    /// Waits until the fit has begun, which is when it listens for signals.
+    #[cfg(target_os = "linux")]
+    fn await_the_handler(child: &Child) {
+        let has_thread = || {
+            let threads = std::fs::read_dir(format!("/proc/{}/task", child.id())).unwrap().flatten();
+            threads
+                .filter_map(|thread| std::fs::read(thread.path().join("comm")).ok())
+                .any(|name| name == b"ctrl-c\n")
+        };
+        while !has_thread() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn two_signals_at_once_still_leave_a_checkpoint() {
+        let folder = Folder::new();
+        // At this rank, writing the checkpoint takes long enough for the second signal to come.
+        let child = folder.command("fit SHIPPED --rank 600 --tolerance 0 --device cpu -o m").spawn().unwrap();
+        await_the_handler(&child);
+        signal("-TERM", &child);
+        signal("-TERM", &child);
+        let error = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
+        assert_mentions(&error, &["saved m.checkpoint", "--resume"]);
+        assert_eq!(folder.names(), ["m.checkpoint"]);
+    }
+
+    #[test]
+    fn no_run_destroys_a_checkpoint_that_is_not_its_own() {
+        let folder = Folder::new();
+        let child = start_and_await_a_checkpoint(&folder, "--checkpoint-every 0");
+        signal("-TERM", &child);
+        child.wait_with_output().unwrap();
+        let checkpoint = folder.bytes("m.checkpoint");
+        folder.write("other.tsv", "a\tx\t1\nb\ty\t2\n");
+
+        folder.run("fit SHIPPED --rank 2 --iterations 5 --checkpoint-every 0 -o m");
+        folder.run("fit other.tsv --rank 2 --device reference -o m");
+        let error = folder.fail("fit other.tsv --rank 2 --device reference --resume -o m", 2);
+        assert_mentions(&error, &["other data"]);
+        assert_eq!(folder.names(), ["m", "m.checkpoint", "other.tsv"]);
+        assert!(folder.bytes("m.checkpoint") == checkpoint);
+    }
+
+    #[test]
+    fn two_runs_on_one_output_keep_out_of_each_others_way() {
+        let folder = Folder::new();
+        let first = start_and_await_a_checkpoint(&folder, "--checkpoint-every 0 --seed 1");
+        for _ in 0..3 {
+            folder.run("fit SHIPPED --rank 20 --iterations 10 --checkpoint-every 0 -o m");
+        }
+        let second =
+            folder.command(&format!("{LONG_RUN} -o m --checkpoint-every 0 --seed 2")).spawn().unwrap();
+        while !folder.path("m.checkpoint.2").exists() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        for (child, name) in [(first, "m.checkpoint. "), (second, "m.checkpoint.2. ")] {
+            signal("-TERM", &child);
+            assert_mentions(&String::from_utf8_lossy(&child.wait_with_output().unwrap().stderr), &[name]);
+        }
+        // Each finds its own.
+        folder.run(&format!("{LONG_RUN} -o m --resume --seed 2"));
+        assert_eq!(folder.names(), ["m", "m.checkpoint"]);
+    }
+
+    #[test]
+    fn a_prepared_file_that_changes_during_a_fit_ends_it_with_a_message() {
+        use std::os::unix::fs::FileExt;
+
+        let changes: [fn(std::fs::File); 3] = [
+            |file| file.set_len(1000).unwrap(),
+            |file| file.write_all_at(&vec![0; 400_000], 400_000).unwrap(),
+            |file| file.write_all_at(&vec![0xff; 600_000], 300_000).unwrap(),
+        ];
+        for change in changes {
+            let folder = Folder::new();
+            folder.run("convert SHIPPED -o x.polyad");
+            let copy = Tensor::read(folder.path("x.polyad")).unwrap();
+            let fit = "fit x.polyad --tolerance 0 --iterations 100000 --device cpu --checkpoint-every 0 -o m";
+            let child = folder.command(fit).spawn().unwrap();
+            while !folder.path("m.checkpoint").exists() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            change(std::fs::File::options().write(true).open(folder.path("x.polyad")).unwrap());
+            let output = child.wait_with_output().unwrap();
+            let error = String::from_utf8_lossy(&output.stderr);
+            assert!(output.status.code() == Some(1) && !error.contains("panicked"), "{output:?}");
+            assert_mentions(&error, &["error: ", "while it was in use"]);
+            assert!(!folder.path("m").exists());
+            assert_eq!(entries(&copy), entries(&Tensor::read(SHIPPED).unwrap()));
+        }
     }
 
     /// A limit on the size of files fails a write just as a full disk does.

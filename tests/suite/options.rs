@@ -111,6 +111,6 @@ fn every_method_reports_its_progress_and_can_be_interrupted() {
             if progress.iteration == 2 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let error = fit.tolerance(0.0).iterations(9).run_with(&matrix, watch).unwrap_err();
-        assert!(matches!(error.cause(), Cause::Interrupted { iterations: 2 }), "{error:?}");
+        assert!(matches!(error.cause(), Cause::Interrupted { iterations: 2, .. }), "{error:?}");
     }
 }

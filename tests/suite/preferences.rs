@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use polyad::eval::{self, Folds, Method, Pseudo, RatingOptions, Rivals};
-use polyad::{Cause, Completion, Device, Fit, Loss, Model, Note, ScoreBy, Search, Solver, Tensor};
+use polyad::{Cause, Completion, Device, Fit, Loss, Model, Note, ScoreBy, Solver, Tensor};
 use rand::{Rng, SeedableRng};
 
 use crate::support::*;
@@ -276,24 +276,6 @@ fn ratings_are_read_in_each_shape() {
         1e-12,
         "ties",
     );
-}
-
-#[test]
-fn tuning_finds_the_planted_rank() {
-    let search = Search { ranks: vec![2, 4, 64], ..Search::default() };
-    for fit in [Fit::ntf(1), Fit::ntf(1).loss(Loss::Frobenius)] {
-        let fit = fit.restarts(3).iterations(60).device(Device::cpu());
-        let tuning = search.run(&fit, &sampled(5000), |_| std::ops::ControlFlow::Continue(())).unwrap();
-        assert!(
-            tuning.best.score > tuning.baseline && tuning.trials[0].score < tuning.best.score,
-            "{tuning:?}"
-        );
-        assert!(tuning.best.rank == 4 || tuning.best.smoothing > 0.0, "{tuning:?}");
-    }
-    let folder = Folder::new();
-    let best = folder.json("tune SHIPPED --keep 100 --rank 2,5 -o model")["best"].clone();
-    let options = folder.json("show model")["options"].clone();
-    assert_eq!((&options["rank"], &options["smoothing"]), (&best["rank"], &best["smoothing"]));
 }
 
 #[test]

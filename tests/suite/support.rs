@@ -231,3 +231,15 @@ pub fn conllu(sentence: &str) -> String {
     };
     sentence.split_whitespace().zip(1..).map(line).collect::<String>() + "\n"
 }
+
+pub fn dense(array: &ndarray::ArrayD<f64>) -> Tensor {
+    use ndarray::Dimension;
+    let index = |index: ndarray::IxDyn| index.slice().iter().map(|&row| row as u32).collect::<Vec<_>>();
+    Tensor::from_entries(array.shape(), array.indexed_iter().map(|(at, &value)| (index(at), value))).unwrap()
+}
+
+/// Cell by cell.
+pub fn frobenius_loss(model: &Model, array: &ndarray::ArrayD<f64>) -> f64 {
+    use ndarray::Dimension;
+    array.indexed_iter().map(|(index, x)| 0.5 * (x - model.value(index.slice()).unwrap()).powi(2)).sum()
+}

@@ -20,8 +20,8 @@ use self::isa::{Isa, LINE};
 use self::sparse::{Gathered, SEGMENT_QUADS, SparsePass, Summand};
 use super::rows::{read_rows, write_rows};
 use super::{
-    Backend, DEAD, Exchange, HEAVIEST_PENALTY, Measure, Pass, Precision, Projector, Rule, Setup, State,
-    headroom, power_of_two,
+    Backend, DEAD, Exchange, HEAVIEST_PENALTY, Measure, Pass, Precision, Projector, Regularization, Rule,
+    Setup, State, headroom, power_of_two,
 };
 use crate::dense::vectorized;
 use crate::norm::Norm;
@@ -264,8 +264,8 @@ impl<I: Isa> Backend for Cpu<I> {
         Ok(())
     }
 
-    fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32) {
-        (self.setup.rule, self.setup.l1, self.setup.l2) = (rule, l1, l2);
+    fn set_rule(&mut self, rule: Rule, regularization: Regularization) {
+        self.setup.set_rule(rule, regularization);
     }
 
     fn state(&mut self, resumable: bool) -> Result<State> {

@@ -4,6 +4,7 @@
 //! is 1/ρ, which would turn the rounding errors of the sums into weights. The host drops such
 //! directions by their eigenvalues. Here a polynomial F of ρX drops them, for it is nearly 0 where
 //! H is below ρ/5 and nearly 1 where H is above ρ. In between, H is mostly rounding error itself.
+//! The result is X + ρX², as on the host.
 
 use super::kernels::{Kernel, Kernels, Params, Window};
 use super::memory::Region;
@@ -26,6 +27,7 @@ enum Form {
     Complements,
     ScaledComplements,
     AB,
+    APlusScaledProduct,
 }
 
 /// The rows of the buffer that holds H, the working matrices, the ridge and the trace.
@@ -55,15 +57,16 @@ pub fn invert(recorder: &mut Recorder, kernels: &Kernels, squares: &Region) -> R
     // Squaring a matrix drives its eigenvalues below 1 towards 0, and squaring its complement drives
     // the others to 1. F multiplies W, since X itself has lost the digits of its small values.
     let steps = [
-        (Form::ATransposedB, [W, W, INVERSE], 0.0),
-        (Form::ScaledComplements, [INVERSE, INVERSE, FIRST], least_trace),
-        (Form::Complements, [FIRST, FIRST, SECOND], least_trace),
-        (Form::ATransposedB, [SECOND, SECOND, FIRST], least_trace),
-        (Form::ATransposedB, [FIRST, FIRST, SECOND], least_trace),
-        (Form::ATransposedB, [SECOND, SECOND, FIRST], least_trace),
-        (Form::Complements, [FIRST, FIRST, SECOND], least_trace),
-        (Form::AB, [W, SECOND, FIRST], least_trace),
+        (Form::ATransposedB, [W, W, SECOND], 0.0),
+        (Form::ScaledComplements, [SECOND, SECOND, FIRST], least_trace),
+        (Form::Complements, [FIRST, FIRST, INVERSE], least_trace),
+        (Form::ATransposedB, [INVERSE, INVERSE, FIRST], least_trace),
         (Form::ATransposedB, [FIRST, FIRST, INVERSE], least_trace),
+        (Form::ATransposedB, [INVERSE, INVERSE, FIRST], least_trace),
+        (Form::Complements, [FIRST, FIRST, INVERSE], least_trace),
+        (Form::AB, [W, INVERSE, FIRST], least_trace),
+        (Form::ATransposedB, [FIRST, FIRST, SECOND], least_trace),
+        (Form::APlusScaledProduct, [SECOND, SECOND, INVERSE], 0.0),
     ];
     for (form, matrices, floor) in steps {
         let [left, right, result] = matrices.map(|matrix| Window::new(matrix * width * vecs, vecs, vecs));

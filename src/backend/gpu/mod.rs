@@ -48,7 +48,9 @@ use self::model::{Columns, ModelBuffers};
 use self::recorder::Recorder;
 use self::tucker::TuckerBuffers;
 use self::update::Totals;
-use super::{Backend, Exchange, Measure, Pass, Rule, Setup, State, Task, headroom, power_of_two};
+use super::{
+    Backend, Exchange, Measure, Pass, Regularization, Rule, Setup, State, Task, headroom, power_of_two,
+};
 use crate::limits::MAX_RANK;
 use crate::tensor::Problem;
 use crate::{Loss, Result};
@@ -266,8 +268,8 @@ impl Backend for Gpu {
         Ok(())
     }
 
-    fn set_rule(&mut self, rule: Rule, l1: f32, l2: f32) {
-        (self.kernels.setup.rule, self.kernels.setup.l1, self.kernels.setup.l2) = (rule, l1, l2);
+    fn set_rule(&mut self, rule: Rule, regularization: Regularization) {
+        self.kernels.setup.set_rule(rule, regularization);
     }
 
     fn state(&mut self, resumable: bool) -> Result<State> {

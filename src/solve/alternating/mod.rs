@@ -1,12 +1,17 @@
 //! `ntf` and `parafac` by refitting one mode at a time.
 
 mod momentum;
+mod moves;
+mod record;
 mod run;
+mod search;
+mod stopping;
 mod worker;
 
 use std::mem::take;
 
-pub(crate) use self::run::{CHECK_INTERVAL, Record, UpdateRun};
+pub(crate) use self::record::{CHECK_INTERVAL, Record};
+pub(crate) use self::run::UpdateRun;
 use self::worker::UpdateWorker;
 pub(crate) use self::worker::Updates;
 use super::combine::Outcome;
@@ -17,12 +22,13 @@ use super::plan::Plan;
 use super::request::Request;
 use crate::backend::{Distributed, Precision, Rule, Setup, Task};
 use crate::tensor::Partition;
-use crate::{Error, Hint, Loss, OptionsV1, Result, Setting, message};
+use crate::{Error, Hint, Loss, Model, OptionsV1, Result, Setting, message};
 
 pub(crate) struct Alternating {
     loss: Loss,
     rule: Rule,
-    has_momentum: bool,
+    /// Whether it adds momentum, where the rule bears that, and moves.
+    is_auto: bool,
     precision: Precision,
     /// `None` until the data has settled it.
     smoothing: Option<f64>,
@@ -33,8 +39,28 @@ pub(crate) struct Alternating {
 }
 
 impl Alternating {
-    pub(super) fn take(request: &mut Request, loss: Loss, rule: Rule, has_momentum: bool) -> Result<Self> {
-        if !request.penalty_shares.is_empty() && request.l1 + request.l2 == 0.0 {
+    pub(super) fn take(request: &mut Request, loss: Loss, rule: Rule, is_auto: bool) -> Result<Self> {
+        // Smoothing and penalties are amounts of one loss. A model that was never fitted has none of its own.
+        let trained = request.init.as_deref().map(Model::training);
+        let like =
+            trained.filter(|like| like.options.loss == loss && like.nonzeros > 0).map(|like| &like.options);
+        let l1 = match rule {
+            Rule::Multiplicative | Rule::Hals => {
+                request.l1.take().or(like.map(|like| like.l1)).unwrap_or(0.0)
+            }
+            Rule::LeastSquares => 0.0,
+        };
+        let l2 = request.l2.take().or(like.map(|like| like.l2)).unwrap_or(0.0);
+        // Each of an ensemble's components has only its part of the counts.
+        let inherited_smoothing = like.map(|like| like.smoothing / like.ensemble as f64);
+        let mut penalty_multipliers = take(&mut request.penalty_shares);
+        if let Some(like) = like
+            && penalty_multipliers.is_empty()
+            && l1 + l2 > 0.0
+        {
+            penalty_multipliers.clone_from(&like.penalty_shares);
+        }
+        if !penalty_multipliers.is_empty() && l1 + l2 + request.l1.unwrap_or(0.0) == 0.0 {
             return Err(Error::options(message![
                 Setting::PenaltyShares,
                 " multiplies a penalty, but there is none"
@@ -42,19 +68,19 @@ impl Alternating {
             .with_hint(Hint::pass(Setting::L1))
             .with_hint(Hint::pass(Setting::L2)));
         }
-        let l1 = match rule {
-            Rule::Multiplicative | Rule::Hals => take(&mut request.l1),
-            Rule::LeastSquares => 0.0,
-        };
         Ok(Self {
             loss,
             rule,
-            has_momentum,
+            is_auto,
             precision: take(&mut request.precision),
-            smoothing: if loss.formula().takes_smoothing() { request.smoothing.take() } else { Some(0.0) },
+            smoothing: if loss.formula().takes_smoothing() {
+                request.smoothing.take().or(inherited_smoothing)
+            } else {
+                Some(0.0)
+            },
             l1,
-            l2: take(&mut request.l2),
-            penalty_multipliers: take(&mut request.penalty_shares),
+            l2,
+            penalty_multipliers,
         })
     }
 
@@ -69,7 +95,8 @@ impl Alternating {
             rule: self.rule,
             precision: self.precision,
             free: (0..shape.len()).filter(|mode| !plan.fixed.contains(mode)).collect(),
-            extrapolates: self.has_momentum,
+            // Least squares has components that nearly cancel, and momentum throws them out of balance.
+            extrapolates: self.is_auto && self.rule != Rule::LeastSquares,
             l1: scaled(self.l1, 1),
             l2: scaled(self.l2, 2),
             // With no penalty at all, a mode's scale would not be kept up.
@@ -86,7 +113,7 @@ impl Alternating {
 
     pub fn updates<'a>(&self, job: &'a Job) -> Updates<'a> {
         let setup = self.setup(&job.plan, &job.problem.shape(), job.problem.scale);
-        Updates { job, setup, has_given_start: job.plan.init.is_some() }
+        Updates { job, setup, has_given_start: job.plan.init.is_some(), clues: Default::default() }
     }
 }
 
@@ -131,9 +158,13 @@ impl Method for Alternating {
 
     fn run(&self, job: &Job, driver: &mut Driver) -> Result<Vec<Outcome>> {
         let updates = self.updates(job);
-        let (backend, device) = job.backend(&updates.setup)?;
+        // A move changes a component in all modes.
+        let searches = self.is_auto && job.plan.fixed.is_empty() && job.plan.rank > 1;
+        let factor_bytes = 4 * job.plan.rank * job.problem.shape().iter().sum::<usize>();
+        let working = if searches { moves::FACTOR_COPIES * factor_bytes } else { 0 };
+        let (backend, device) = job.backend_beside(working as u64, &updates.setup)?;
         let backend = Distributed::wrap(backend, &job.problem, &updates.setup);
-        let runs = driver.drive(vec![UpdateWorker { updates: &updates, backend }], device)?;
+        let runs = driver.drive(vec![UpdateWorker { updates: &updates, backend, searches }], device)?;
         runs.into_iter().map(|(state, record)| updates.outcome(state, &record)).collect()
     }
 }

@@ -1,55 +1,30 @@
-//! One run of alternating updates, and the checks of its objective.
+//! One run of alternating updates.
 
-use serde::{Deserialize, Serialize};
-
-use super::momentum::{GIVEN_OPENING, OPENING, momentum};
+use super::momentum::{Course, GIVEN_OPENING, OPENING, momentum};
+use super::record::{CHECK_INTERVAL, End, Record};
 use super::worker::Updates;
-use crate::backend::{Backend, Measure, Pass, Precision, Rule, Setup, State};
+use crate::backend::{Backend, Measure, Pass, Precision, Regularization, Rule, Setup, State};
 use crate::dense::not_finite;
-use crate::loss::LossScaling;
-use crate::solve::run_options::{Change, RunOptions};
-use crate::solve::{Run, start};
+use crate::solve::{Job, Run, start};
 use crate::{Result, Stop};
 
-/// A run checks its objective once in this many iterations. The host reads the loss one check behind,
-/// so that a GPU never waits for it, and timing never changes a result.
-pub(crate) const CHECK_INTERVAL: usize = 4;
-
-/// Iterations without penalties, which would crush a random start before it has any shape.
+/// Iterations with less regularization, which would crush a random start before it has any shape.
 const WARM_UP: usize = 8;
+/// During those, a component's pseudo-counts in one mode come to at most this fraction of its counts. With
+/// more, as at a high rank, all components stay nearly flat, and the first few to take shape starve the rest.
+const WARM_UP_SMOOTHING: f64 = 0.5;
 
-/// What has happened in a run so far. With the backend's state, it decides all that follows.
-/// Checkpoints store it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Record {
-    pub iterations: usize,
-    /// [`Measure::loss`] after each iteration that has been read back.
-    pub losses: Vec<f64>,
-    /// The same plus the penalties, after every [`CHECK_INTERVAL`] iterations.
-    objectives: Vec<f64>,
-    /// The iterations at which the objective was seen to have risen, so that momentum began again.
-    #[serde(rename = "setbacks")]
-    momentum_restarts: Vec<usize>,
-    pub end: Option<End>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct End {
-    pub stop: Stop,
-    pub loss: f64,
-    pub objective: f64,
-}
-
+/// `stopping.rs` has its checks of the objective, and `search.rs` its moves.
 pub(crate) struct UpdateRun<'a> {
     pub backend: &'a mut dyn Backend,
-    setup: &'a Setup,
-    run_options: &'a RunOptions,
-    scaling: LossScaling,
+    pub(super) updates: &'a Updates<'a>,
+    pub(super) job: &'a Job,
+    pub(super) setup: &'a Setup,
     /// The multiplicative iterations before the setup's own rule.
     opening: usize,
-    record: Record,
-    /// The iteration of the backend's first measure.
-    loaded_at: usize,
+    pub(super) record: Record,
+    /// How many of the backend's measures have been read.
+    measures_read: usize,
 }
 
 impl<'a> UpdateRun<'a> {
@@ -61,20 +36,26 @@ impl<'a> UpdateRun<'a> {
         state: State,
         record: Record,
     ) -> Result<Self> {
-        let Updates { job, setup, has_given_start } = updates;
+        let Updates { job, setup, has_given_start, .. } = updates;
         let opening = match setup.rule {
             Rule::Hals if setup.extrapolates && *has_given_start => GIVEN_OPENING,
             Rule::Hals if setup.extrapolates => OPENING,
             Rule::Multiplicative | Rule::Hals | Rule::LeastSquares => 0,
         };
-        let (run_options, loaded_at) = (&job.plan.run_options, record.iterations);
-        let mut run = Self { backend, setup, run_options, scaling: job.scaling, opening, record, loaded_at };
+        let is_new = record.iterations == 0 && job.plan.run_options.iterations > 0;
+        let mut run = Self { backend, updates, job, setup, opening, record, measures_read: 0 };
         run.load(&state)?;
-        if setup.has_penalties() && !has_given_start && loaded_at == 0 && run_options.iterations > 0 {
-            run.backend.set_rule(run.rule().0, 0.0, 0.0);
+        let rows = job.problem.shape().iter().sum::<usize>() as f64 / job.problem.order() as f64;
+        let most_smoothing = (WARM_UP_SMOOTHING * job.problem.total() / setup.rank as f64 / rows) as f32;
+        let smoothing =
+            if setup.extrapolates { setup.smoothing.min(most_smoothing) } else { setup.smoothing };
+        let gentle = Regularization { l1: 0.0, l2: 0.0, smoothing };
+        if gentle != setup.regularization() && !has_given_start && is_new {
+            run.backend.set_rule(run.rule().0, gentle);
             for _ in 0..WARM_UP {
                 run.sweep(0.0)?;
             }
+            run.backend.set_rule(run.rule().0, setup.regularization());
             let warm = run.backend.state(false)?;
             run.load(&start::balanced(warm.factors, warm.weights))?;
         }
@@ -82,7 +63,7 @@ impl<'a> UpdateRun<'a> {
     }
 
     /// The rule of the next iteration, and the iteration at which that rule began.
-    fn rule(&self) -> (Rule, usize) {
+    pub(super) fn rule(&self) -> (Rule, usize) {
         if self.record.iterations < self.opening {
             (Rule::Multiplicative, 0)
         } else {
@@ -90,8 +71,10 @@ impl<'a> UpdateRun<'a> {
         }
     }
 
-    fn load(&mut self, state: &State) -> Result<()> {
+    /// All measures so far must have been read.
+    pub(super) fn load(&mut self, state: &State) -> Result<()> {
         self.backend.load(state)?;
+        self.measures_read = 0;
         self.pass_ahead()
     }
 
@@ -105,7 +88,7 @@ impl<'a> UpdateRun<'a> {
     }
 
     /// Refits each free mode in turn.
-    fn sweep(&mut self, momentum: f32) -> Result<()> {
+    pub(super) fn sweep(&mut self, momentum: f32) -> Result<()> {
         for &mode in &self.setup.free {
             if self.setup.pass_evaluates_model() && mode == self.setup.free[0] {
                 self.backend.update_rows(mode, momentum, None)?;
@@ -117,42 +100,38 @@ impl<'a> UpdateRun<'a> {
         self.pass_ahead()
     }
 
+    /// Whether the gain was larger than the loss at the last check. Later losses may have been read, or not.
+    pub(super) fn is_close_fit(&self) -> bool {
+        let checked = (self.record.iterations / CHECK_INTERVAL).saturating_sub(1) * CHECK_INTERVAL;
+        let scaling = &self.job.scaling;
+        self.record.losses[..checked].last().is_some_and(|&loss| scaling.gain(loss) > scaling.loss(loss))
+    }
+
+    /// The momentum of a sweep that follows so many others in a row.
+    pub(super) fn momentum(&self, sweeps: usize) -> f32 {
+        let restarts = self.record.momentum_restarts.len();
+        momentum(self.setup, self.rule().0, Course { sweeps, restarts, is_close_fit: self.is_close_fit() })
+    }
+
     /// The mode whose sums the backend holds after a sweep.
     fn measured_mode(&self) -> usize {
         let free = &self.setup.free;
         if self.setup.pass_evaluates_model() { free[0] } else { free[free.len() - 1] }
     }
 
-    /// Restarts the momentum if the objective has risen, and says whether the run has converged.
-    fn check(&mut self) -> bool {
-        let checks_before_rule = self.rule().1.saturating_sub(CHECK_INTERVAL) / CHECK_INTERVAL;
-        let Record { iterations, losses, objectives, momentum_restarts, .. } = &mut self.record;
-        let known = *iterations - CHECK_INTERVAL;
-        let checks = known / CHECK_INTERVAL;
-        let [.., first, second, last] = objectives[checks_before_rule.min(checks)..checks] else {
-            return false;
-        };
-        let LossScaling { scale, rounded_terms, .. } = self.scaling;
-        let gain = self.scaling.gain(losses[known - 1]).abs();
-        let noise = 2.0 * f64::from(f32::EPSILON) * (rounded_terms + gain) * scale;
-        // The effect of the last restart shows only two checks later.
-        if last > second + noise && momentum_restarts.last() != Some(&known) {
-            momentum_restarts.push(*iterations);
-        }
-        let change = |amount| Change { amount, relative_to: CHECK_INTERVAL as f64 * gain * scale, noise };
-        // Twice in a row, since momentum can make an objective pause as it turns.
-        self.run_options.has_converged([change(first - second), change(second - last)])
+    /// Measures the model after a sweep or a pass, apart from the record, which must be up to date.
+    pub(super) fn measure_now(&mut self) -> Result<Measure> {
+        self.backend.measure(self.measured_mode(), self.setup.is_regularized())?;
+        self.measures_read += 1;
+        finite(self.backend.measures(self.measures_read)?[self.measures_read - 1])
     }
 
     /// Brings the record up to an iteration.
-    fn read_measures(&mut self, iteration: usize) -> Result<()> {
-        let measures = self.backend.measures(iteration.saturating_sub(self.loaded_at))?;
-        for measure in measures.iter().skip(self.record.losses.len() - self.loaded_at) {
-            let Measure { loss, penalty } = finite(*measure)?;
-            self.record.losses.push(loss);
-            if self.record.losses.len().is_multiple_of(CHECK_INTERVAL) {
-                self.record.objectives.push(loss + penalty);
-            }
+    pub(super) fn read_measures(&mut self, iteration: usize) -> Result<()> {
+        let count = self.measures_read + iteration.saturating_sub(self.record.losses.len());
+        for measure in &self.backend.measures(count)?[self.measures_read..] {
+            self.record.add(finite(*measure)?);
+            self.measures_read += 1;
         }
         Ok(())
     }
@@ -164,20 +143,14 @@ impl Run<(State, Record)> for UpdateRun<'_> {
     }
 
     fn loss(&self) -> Option<f64> {
-        self.record.losses.last().map(|&loss| self.scaling.loss(loss))
+        self.record.losses.last().map(|&loss| self.job.scaling.loss(loss))
     }
 
     fn step(&mut self) -> Result<bool> {
-        let (done, (rule, began), restarts) =
-            (self.record.iterations, self.rule(), &self.record.momentum_restarts);
-        let since = done - restarts.last().map_or(began, |&restart| restart.max(began));
-        let momentum = if self.setup.extrapolates {
-            momentum(self.setup.loss, rule, since, restarts.len())
-        } else {
-            0.0
-        };
+        let (done, (rule, began)) = (self.record.iterations, self.rule());
+        let momentum = self.momentum(done - self.record.momentum_began().max(began));
         let is_check = (done + 1).is_multiple_of(CHECK_INTERVAL);
-        self.backend.set_rule(rule, self.setup.l1, self.setup.l2);
+        self.backend.set_rule(rule, self.setup.regularization());
         self.sweep(momentum)?;
         self.backend.measure(self.measured_mode(), is_check && self.setup.is_regularized())?;
         self.record.iterations += 1;
@@ -185,8 +158,9 @@ impl Run<(State, Record)> for UpdateRun<'_> {
             return Ok(false);
         }
         self.read_measures(self.record.iterations - CHECK_INTERVAL)?;
+        let pace = self.check()?;
         // A run that has used all its iterations is not called converged.
-        Ok(self.check() && self.record.iterations < self.run_options.iterations)
+        Ok(self.record.iterations < self.job.plan.run_options.iterations && self.search(pace)?)
     }
 
     fn pause(&mut self) -> Result<(State, Record)> {
@@ -195,17 +169,14 @@ impl Run<(State, Record)> for UpdateRun<'_> {
     }
 
     fn finish(mut self: Box<Self>, stop: Stop) -> Result<(State, Record)> {
-        let iterations = self.record.iterations;
-        self.read_measures(iterations)?;
+        self.read_measures(self.record.iterations)?;
         let Measure { loss, penalty } = match self.record.losses.last() {
             Some(&loss) if self.setup.precision == Precision::F32 && !self.setup.is_regularized() => {
                 Measure { loss, penalty: 0.0 }
             }
             _ => {
                 self.backend.sparse_pass(self.measured_mode(), Pass::Exact)?;
-                self.backend.measure(self.measured_mode(), self.setup.is_regularized())?;
-                let count = iterations - self.loaded_at + 1;
-                finite(self.backend.measures(count)?[count - 1])?
+                self.measure_now()?
             }
         };
         if let Some(last) = self.record.losses.last_mut() {

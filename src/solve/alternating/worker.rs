@@ -2,7 +2,9 @@
 
 use ndarray::Array2;
 
-use super::run::{Record, UpdateRun};
+use super::moves::Clues;
+use super::record::{Record, Search};
+use super::run::UpdateRun;
 use crate::backend::{Backend, Setup, State};
 use crate::io::container::{Container, Contents, damaged};
 use crate::solve::combine::Outcome;
@@ -15,6 +17,7 @@ pub(crate) struct Updates<'a> {
     pub setup: Setup,
     /// Whether runs begin at a model, and not at random.
     pub has_given_start: bool,
+    pub(super) clues: Clues,
 }
 
 impl Updates<'_> {
@@ -30,20 +33,25 @@ impl Updates<'_> {
         let training = self.job.training(end.stop, end.loss, &record.losses);
         let scales = self.setup.has_penalties().then_some(state.scales);
         let model = Model::from_solution(&self.job.problem, state.factors, &state.weights, scales, training)?;
-        Ok(Outcome { model, objective: end.objective })
+        let model = self.job.with_true_loss(model, end.loss);
+        let penalty = (end.objective - end.loss) / self.job.scaling.scale;
+        Ok(Outcome { objective: model.training().loss + penalty, model })
     }
 }
 
 pub(super) struct UpdateWorker<'a> {
     pub updates: &'a Updates<'a>,
     pub backend: Box<dyn Backend + 'a>,
+    /// Whether its new runs make moves.
+    pub searches: bool,
 }
 
 impl Worker for UpdateWorker<'_> {
     type State = (State, Record);
 
     fn start(&mut self, seed: u64) -> Result<Box<dyn Run<Self::State> + '_>> {
-        self.resume(seed, (self.updates.start(seed), Record::default()))
+        let search = self.searches.then(|| Search { seed, ..Search::default() });
+        self.resume(seed, (self.updates.start(seed), Record { search, ..Record::default() }))
     }
 
     fn resume(&mut self, _: u64, (state, record): Self::State) -> Result<Box<dyn Run<Self::State> + '_>> {

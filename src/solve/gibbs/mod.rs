@@ -82,7 +82,7 @@ impl Method for Gibbs {
         let outcome = |state| {
             let model = mixture.model(job, state)?;
             let model = match run_options.runs {
-                Runs::BestOf(_) => model.measured_on(&problem.data),
+                Runs::BestOf(_) => model.measured_on(problem),
                 // Only their mean is measured.
                 Runs::MeanOf(_) => model,
             };

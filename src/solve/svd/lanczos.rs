@@ -9,6 +9,7 @@ use ndarray::{Array1, Array2, Axis, s};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
+use super::deflation::Deflation;
 use crate::Result;
 use crate::backend::Columns::{Basis, Block, Residual};
 use crate::backend::{Krylov, Projector};
@@ -36,7 +37,9 @@ pub(super) struct Lanczos<'a> {
     /// The basis has orthonormal columns. The block is the next to be applied, and a copy of it
     /// follows the first `len` of them.
     vectors: Box<dyn Krylov<'a> + 'a>,
+    pub deflation: Deflation<'a>,
     dimension: usize,
+    /// The vectors that are wanted, with those that have been set aside.
     rank: usize,
     random: Pcg64Mcg,
     /// For a small operator, which is solved as a whole: all of its eigenvectors.
@@ -56,12 +59,19 @@ pub(super) struct Estimates {
 }
 
 impl<'a> Lanczos<'a> {
-    /// `vectors` must have [`basis_columns`] of length `dimension`.
-    pub fn new(vectors: Box<dyn Krylov<'a> + 'a>, dimension: usize, rank: usize, seed: u64) -> Result<Self> {
+    /// `vectors` must have [`basis_columns`].
+    pub fn new(
+        vectors: Box<dyn Krylov<'a> + 'a>,
+        deflation: Deflation<'a>,
+        rank: usize,
+        seed: u64,
+    ) -> Result<Self> {
+        let dimension = deflation.left.nrows();
         let columns = basis_columns(dimension, rank);
         let side = if columns == 0 { dimension } else { columns };
         let mut lanczos = Self {
             vectors,
+            deflation,
             dimension,
             rank: rank.min(dimension),
             random: Pcg64Mcg::seed_from_u64(seed),
@@ -83,7 +93,7 @@ impl<'a> Lanczos<'a> {
         self.vectors.set_block(Array2::zeros((self.dimension, block)).view())?;
         self.orthonormalize()?;
         for _ in 0..2 {
-            self.vectors.apply()?;
+            self.deflation.apply(&mut *self.vectors)?;
             let (_, rotation) = eigen(self.vectors.overlaps(Block, Block)?.view())?;
             self.vectors.rotate(Block, &rotation)?;
             self.orthonormalize()?;
@@ -111,16 +121,30 @@ impl<'a> Lanczos<'a> {
         self.start()
     }
 
+    /// Sets the leading vectors aside, which must have converged, and starts again for the rest.
+    pub fn restart_without(&mut self, count: usize) -> Result<()> {
+        let leading = self.leading_vectors(count)?;
+        self.deflation.add(&leading, false)?;
+        self.projected.fill(0.0);
+        (self.len, self.locked) = (0, 0);
+        if self.whole.is_some() { Ok(()) } else { self.start() }
+    }
+
+    /// The vectors that are still to be found.
+    pub fn wanted(&self) -> usize {
+        self.rank - self.deflation.squares.len()
+    }
+
     /// Fills the basis, then shrinks it to the best vectors in its span.
     pub fn cycle(&mut self) -> Result<Estimates> {
-        let (block, (most, kept), rank) = (block_size(self.rank), basis_size(self.rank), self.rank);
+        let (block, (most, kept), rank) = (block_size(self.rank), basis_size(self.rank), self.wanted());
         if self.whole.is_some() {
             return self.solve_whole();
         }
         let mut coupled = 0;
         while self.len < most {
             let own = self.len..self.len + block;
-            self.vectors.apply()?;
+            self.deflation.apply(&mut *self.vectors)?;
             let overlaps = self.project_out(coupled..own.end)?;
             self.projected
                 .slice_mut(s![own.clone(), own.clone()])
@@ -151,12 +175,12 @@ impl<'a> Lanczos<'a> {
         let blocks = self.projected.axis_chunks_iter_mut(Axis(1), block);
         for (mut projected, unit_vectors) in blocks.zip(identity.axis_chunks_iter(Axis(1), block)) {
             self.vectors.set_block(unit_vectors)?;
-            self.vectors.apply()?;
+            self.deflation.apply(&mut *self.vectors)?;
             projected.assign(&self.vectors.block()?.slice(s![.., ..unit_vectors.ncols()]).mapv(f64::from));
         }
         let (values, vectors) = eigen(self.projected.view())?;
         self.whole = Some(vectors.mapv(|cell| cell as f32));
-        Ok(Estimates { values: values.slice_move(s![..self.rank]), residuals: None })
+        Ok(Estimates { values: values.slice_move(s![..self.wanted()]), residuals: None })
     }
 
     /// Makes the block orthonormal, and orthogonal to the basis.
@@ -203,15 +227,16 @@ impl<'a> Lanczos<'a> {
     }
 
     /// Frees the vectors.
-    pub fn into_projector(self) -> &'a mut dyn Projector {
-        self.vectors.into_projector()
+    pub fn into_parts(self) -> (&'a mut dyn Projector, Deflation<'a>) {
+        (self.vectors.into_projector(), self.deflation)
     }
 
     /// The leading vectors as columns.
-    pub fn leading_vectors(&mut self) -> Result<Array2<f32>> {
+    pub fn leading_vectors(&mut self, count: usize) -> Result<Array2<f32>> {
         match &self.whole {
-            Some(whole) => Ok(whole.slice(s![.., ..self.rank]).to_owned()),
-            None => self.vectors.basis(self.rank),
+            _ if count == 0 => Ok(Array2::zeros((self.dimension, 0))),
+            Some(whole) => Ok(whole.slice(s![.., ..count]).to_owned()),
+            None => self.vectors.basis(count),
         }
     }
 }

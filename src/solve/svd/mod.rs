@@ -1,22 +1,19 @@
 //! Truncated SVD. The device multiplies by X·Xᵀ along the matrix's shorter side, and keeps the vectors.
 
+mod deflation;
 mod lanczos;
+mod run;
 
-use ndarray::{Array1, Array2, Axis, s};
-
-use self::lanczos::{Estimates, Lanczos, basis_columns, block_size};
+use self::deflation::Deflation;
+use self::lanczos::{Lanczos, basis_columns, block_size};
+use self::run::SvdRun;
 use super::combine::Outcome;
 use super::driver::Driver;
 use super::method::{Method, Profile};
-use super::run_options::Change;
 use super::{Job, Plan, Run, Worker};
-use crate::backend::{Pass, Projector, Setup, Task};
-use crate::dense::{cross, eigen, rotate};
+use crate::backend::{Projector, Setup, Task};
 use crate::tensor::Partition;
-use crate::{Error, Hint, Kind, Model, Operation, OptionsV1, Result, Setting, Stop, message};
-
-/// A singular value below this fraction of the largest is rounding error.
-const NOISE: f64 = 1e-6;
+use crate::{Error, Hint, Kind, Model, Operation, OptionsV1, Result, Setting, message};
 
 /// It has no options of its own.
 pub(crate) struct Svd;
@@ -72,7 +69,7 @@ impl Method for Svd {
     fn run(&self, job: &Job, driver: &mut Driver) -> Result<Vec<Outcome>> {
         let (mut projector, device) = job.backend(&Self::setup(job.plan.rank, &job.problem.shape()))?;
         let models = driver.drive(vec![SvdWorker { job, projector: &mut *projector }], device)?;
-        Ok(models.into_iter().map(|model| Outcome { objective: -model.training().gain, model }).collect())
+        Ok(models.into_iter().map(|model| Outcome { objective: model.training().loss, model }).collect())
     }
 }
 
@@ -88,90 +85,7 @@ impl Worker for SvdWorker<'_> {
         let (job, shape) = (self.job, self.job.problem.shape());
         let (short, rank) = (shorter_mode(&shape), job.plan.rank);
         let vectors = self.projector.krylov(short, basis_columns(shape[short], rank))?;
-        let lanczos = Lanczos::new(vectors, shape[short], rank, seed)?;
-        Ok(Box::new(SvdRun { job, lanczos, losses: Vec::new(), tied_values: None }))
-    }
-}
-
-struct SvdRun<'a> {
-    job: &'a Job,
-    lanczos: Lanczos<'a>,
-    /// As a backend would measure them: −½‖M‖².
-    losses: Vec<f64>,
-    /// The last cycle's values, if they have converged but some may have further copies.
-    tied_values: Option<Array1<f64>>,
-}
-
-impl SvdRun<'_> {
-    fn has_converged(&self, Estimates { values, residuals }: &Estimates) -> bool {
-        let Some(residuals) = residuals else { return true };
-        let is_above_noise =
-            |(value, residual): &(&f64, &f64)| *value + *residual > NOISE * NOISE * values[0];
-        // A value's error goes with the square of its residual.
-        let change = |(value, residual): (&f64, &f64)| Change {
-            amount: residual * residual,
-            relative_to: value * value,
-            noise: 0.0,
-        };
-        self.job
-            .plan
-            .run_options
-            .has_converged(values.iter().zip(residuals).filter(is_above_noise).map(change))
-    }
-}
-
-impl Run<Model> for SvdRun<'_> {
-    fn iterations(&self) -> usize {
-        self.losses.len()
-    }
-
-    fn loss(&self) -> Option<f64> {
-        self.losses.last().map(|&loss| self.job.scaling.loss(loss))
-    }
-
-    fn step(&mut self) -> Result<bool> {
-        if let Some(values) = self.tied_values.take() {
-            self.lanczos.restart_with_ties(&values)?;
-        }
-        let estimates = self.lanczos.cycle()?;
-        self.losses.push(-0.5 * estimates.values.sum());
-        if !self.has_converged(&estimates) {
-            return Ok(false);
-        }
-        if self.lanczos.may_lack_ties(&estimates.values) {
-            self.tied_values = Some(estimates.values);
-        }
-        Ok(self.tied_values.is_none())
-    }
-
-    /// X·Xᵀ squares the range of the values. This last step works on X itself, which restores the small
-    /// ones' digits.
-    fn finish(self: Box<Self>, stop: Stop) -> Result<Model> {
-        let Self { job, mut lanczos, mut losses, .. } = *self;
-        let (shape, asked) = (job.problem.shape(), job.plan.rank);
-        let (short, long) = (shorter_mode(&shape), 1 - shorter_mode(&shape));
-        let left = lanczos.leading_vectors()?;
-        let projector = lanczos.into_projector();
-        let mut factors = [0, 1].map(|mode| Array2::zeros((shape[mode], asked)));
-        let (rank, block) = (left.ncols(), block_size(asked));
-        for (first, left) in (0..).step_by(block).zip(left.axis_chunks_iter(Axis(1), block)) {
-            projector.set_factor(short, left)?;
-            projector.sparse_pass(long, Pass::Sums)?;
-            let columns = s![.., first..first + left.ncols()];
-            factors[long].slice_mut(columns).assign(&projector.sums(long)?.slice(s![.., ..left.ncols()]));
-            factors[short].slice_mut(columns).assign(&left);
-        }
-        let right = factors[long].slice(s![.., ..rank]);
-        let (squares, rotation) = eigen(cross(right, right).view())?;
-        for factor in &mut factors {
-            rotate(factor.slice_mut(s![.., ..rank]), &rotation);
-        }
-        let is_live = |r: usize| squares.get(r).is_some_and(|&square| square > NOISE * NOISE * squares[0]);
-        let weights: Vec<f32> = (0..asked).map(|r| is_live(r).into()).collect();
-        let loss = -0.5 * squares.sum();
-        if let Some(last) = losses.last_mut() {
-            *last = loss;
-        }
-        Model::from_solution(&job.problem, factors.into(), &weights, None, job.training(stop, loss, &losses))
+        let lanczos = Lanczos::new(vectors, Deflation::new(&job.problem, short), rank, seed)?;
+        Ok(Box::new(SvdRun::new(job, lanczos)))
     }
 }

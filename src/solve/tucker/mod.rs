@@ -2,6 +2,7 @@
 //! in the place of each SVD (HOQRI). So the unfolding Y is never held whole.
 
 mod decomposition;
+mod start;
 
 use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
@@ -90,7 +91,7 @@ impl Method for Tucker {
         drop(projector);
         let outcome = |state: TuckerState| {
             let model = state.into_model(job)?;
-            Ok(Outcome { objective: -model.training().gain, model })
+            Ok(Outcome { objective: model.training().loss, model })
         };
         states.into_iter().map(outcome).collect()
     }
@@ -107,7 +108,44 @@ pub(crate) struct TuckerState {
 struct Record {
     /// ‖M‖² after each iteration.
     squared_norms: Vec<f64>,
+    /// For the last three iterations, the squared singular values of all the core's unfoldings.
+    spectra: Vec<Vec<f64>>,
     stop: Option<Stop>,
+}
+
+impl Record {
+    /// How ‖M‖² has changed in the last two iterations, and each singular value too: a heavy one makes up
+    /// nearly all of the norm, and comes to rest long before the others.
+    fn changes(&self) -> Option<Vec<Change>> {
+        /// A value is judged as if the norm were that of no more than so many of its size.
+        const VALUES: f64 = 64.0;
+        const ROUNDING: f64 = 4.0 * f32::EPSILON as f64;
+        let (&norms, [first, second, last]) =
+            (self.squared_norms.last_chunk::<3>()?, self.spectra.last_chunk()?);
+        if first.len() != last.len() || second.len() != last.len() {
+            return None;
+        }
+        let (norm, mut changes) = (norms[2], Vec::new());
+        let mut add = |[first, second, last]: [f64; 3], times: f64| {
+            let (relative_to, noise) = (norm.min(times * last), ROUNDING * last);
+            changes.extend([second - first, last - second].map(|amount| Change {
+                amount,
+                relative_to,
+                noise,
+            }));
+        };
+        add(norms, 1.0);
+        let (mut faint, series) = ([0.0; 3], || (0..last.len()).map(|at| [first[at], second[at], last[at]]));
+        let is_faint = |values: &[f64; 3]| values[2] < ROUNDING * norm;
+        for values in series().filter(is_faint) {
+            faint = std::array::from_fn(|at| faint[at] + values[at]);
+        }
+        // Faint values carry the rounding errors of the heavy ones. Once they stop rising, only those move them.
+        for values in series().filter(|values| !is_faint(values) || faint.is_sorted()) {
+            add(values, VALUES);
+        }
+        Some(changes)
+    }
 }
 
 impl TuckerState {
@@ -117,12 +155,8 @@ impl TuckerState {
         let losses: Vec<f64> = record.squared_norms.iter().map(|norm| -0.5 * norm).collect();
         let (stop, loss) =
             (record.stop.unwrap_or(Stop::IterationLimit), losses.last().copied().unwrap_or(0.0));
-        Model::from_tucker(
-            &job.problem,
-            decomposition.factors,
-            &decomposition.core,
-            job.training(stop, loss, &losses),
-        )
+        let (Decomposition { factors, core }, training) = (decomposition, job.training(stop, loss, &losses));
+        Ok(job.with_true_loss(Model::from_tucker(&job.problem, factors, &core, training)?, loss))
     }
 }
 
@@ -136,7 +170,7 @@ impl Worker for TuckerWorker<'_> {
     type State = TuckerState;
 
     fn start(&mut self, seed: u64) -> Result<Box<dyn Run<TuckerState> + '_>> {
-        let decomposition = Decomposition::random(&self.job.problem.shape(), self.setup, seed)?;
+        let decomposition = Decomposition::start(&self.job.problem, self.setup, self.projector, seed)?;
         self.resume(seed, TuckerState { decomposition, record: Record::default() })
     }
 
@@ -189,17 +223,14 @@ impl Run<TuckerState> for TuckerRun<'_> {
 
     fn step(&mut self) -> Result<bool> {
         let TuckerState { decomposition, record } = &mut self.state;
+        let mut spectrum = Vec::new();
         for mode in 0..self.job.problem.order() {
-            decomposition.refit(self.projector, mode)?;
+            spectrum.extend(decomposition.refit(self.projector, mode)?.pow2());
         }
         record.squared_norms.push(decomposition.core.pow2().sum());
-        let Some(&[first, second, last]) = record.squared_norms.last_chunk() else { return Ok(false) };
-        let change = |before: f64, after: f64| Change {
-            amount: after - before,
-            relative_to: after,
-            noise: 4.0 * f64::from(f32::EPSILON) * after,
-        };
-        Ok(self.job.plan.run_options.has_converged([change(first, second), change(second, last)]))
+        record.spectra.push(spectrum);
+        record.spectra.drain(..record.spectra.len().saturating_sub(3));
+        Ok(record.changes().is_some_and(|changes| self.job.plan.run_options.has_converged(changes)))
     }
 
     fn pause(&mut self) -> Result<TuckerState> {

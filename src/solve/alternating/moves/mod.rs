@@ -1,0 +1,144 @@
+//! Moves that take a run out of a poor optimum, by putting wasted components to better use.
+//!
+//! Updates change a model a little at a time. They never part two frames that share a component, and
+//! never revive a dead one. A move frees the components that cost the least to lose, by merging each into
+//! its nearest neighbour, and spends them where they gain the most. Gains and costs are only estimated
+//! here: the run keeps a move if it then finds its objective lower.
+
+mod frobenius;
+mod kl;
+
+use std::sync::OnceLock;
+
+use ndarray::{Array2, aview1};
+use rand_pcg::Pcg64Mcg;
+
+use crate::backend::{Backend, Setup, State};
+use crate::solve::start;
+use crate::tensor::{Problem, Sample};
+use crate::{Loss, Result};
+
+/// The copies of the factors that the host holds while it tries a move.
+pub(super) const FACTOR_COPIES: usize = 3;
+
+/// What moves need to know of the data. Each part is worked out when it is first needed.
+#[derive(Default)]
+pub(crate) struct Clues {
+    sample: OnceLock<Sample>,
+    row_squares: OnceLock<Vec<Vec<f64>>>,
+}
+
+/// Which swaps are worth proposing. Amounts are in the problem's scaled units.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub least_gain: f64,
+    pub most_cost: f64,
+}
+
+/// What swapping one component for another is expected to do to the objective.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Estimate {
+    /// Of the new one.
+    pub gain: f64,
+    /// Of losing the old one.
+    pub cost: f64,
+}
+
+impl Estimate {
+    /// An estimate leaves out that all other components adapt, which raises a gain and lowers a cost.
+    fn is_promising(self, bounds: Bounds) -> bool {
+        self.gain > bounds.least_gain && self.cost <= bounds.most_cost.min(2.0 * self.gain)
+    }
+}
+
+/// Swaps that can be made together, the most promising first.
+pub(super) trait Swaps {
+    fn estimates(&self) -> Vec<Estimate>;
+
+    /// Makes the first `count` in the state for which they were proposed. Columns need not stay unit ones.
+    fn apply(&self, state: &mut State, count: usize);
+}
+
+pub(super) struct Proposer<'a> {
+    pub problem: &'a Problem,
+    pub setup: &'a Setup,
+    pub clues: &'a Clues,
+    pub state: &'a State,
+    pub bounds: Bounds,
+}
+
+impl Proposer<'_> {
+    /// It may leave another model in the backend.
+    pub fn swaps(&self, backend: &mut dyn Backend, random: &mut Pcg64Mcg) -> Result<Box<dyn Swaps>> {
+        Ok(match self.setup.loss {
+            Loss::Kl => Box::new(kl::propose(self, random)),
+            Loss::Frobenius => Box::new(frobenius::propose(self, backend, random)?),
+        })
+    }
+
+    /// A model that is grown from nothing, if the loss has a way to.
+    ///
+    /// Under the Frobenius loss, a part of the data that outweighs the rest draws all components of a random
+    /// start to it. They may then share it in such a way that no single one can be spared. Here it gets one
+    /// component, before the next are chosen for what is left.
+    pub fn rebuilt(&self, backend: &mut dyn Backend, random: &mut Pcg64Mcg) -> Result<Option<State>> {
+        const ROUNDS: usize = 4;
+        /// What gains less than this fraction of a round's best waits for the next round.
+        const LEAST_FRACTION: f64 = 1e-2;
+        match self.setup.loss {
+            Loss::Kl => return Ok(None),
+            Loss::Frobenius => {}
+        }
+        let zeros = self.state.factors.iter().map(|factor| Array2::zeros(factor.dim())).collect();
+        let mut state = start::balanced(zeros, vec![0.0; self.setup.rank]);
+        for _ in 0..ROUNDS {
+            let proposer =
+                Proposer { state: &state, bounds: Bounds { least_gain: 0.0, most_cost: 0.0 }, ..*self };
+            let swaps = proposer.swaps(backend, random)?;
+            let estimates = swaps.estimates();
+            let count =
+                estimates.iter().take_while(|swap| swap.gain >= LEAST_FRACTION * estimates[0].gain).count();
+            if count == 0 {
+                break;
+            }
+            state = proposer.moved(&*swaps, count);
+        }
+        Ok(Some(state))
+    }
+
+    /// The state after the first `count` swaps.
+    pub fn moved(&self, swaps: &dyn Swaps, count: usize) -> State {
+        let (mut state, order) = (self.state.clone(), self.problem.order());
+        swaps.apply(&mut state, count);
+        for factor in &mut state.factors {
+            for (weight, norm) in state.weights.iter_mut().zip(self.setup.norm().normalize(factor)) {
+                *weight *= norm as f32;
+            }
+        }
+        // A dead component stays dead, where flat columns would bring it back as a twin of the other dead ones.
+        let (is_live, floor) =
+            (aview1(&state.weights).mapv(|weight| f32::from(weight > 0.0)), self.setup.floor());
+        for factor in &mut state.factors {
+            factor.zip_mut_with(&is_live, |cell, is_live| *cell = (*cell * is_live).max(floor));
+        }
+        // Penalties divide a weight unevenly among the modes. A component whose weight has changed divides
+        // it as the heaviest one does.
+        let old = self.state;
+        let heaviest = (0..old.weights.len()).max_by(|&a, &b| old.weights[a].total_cmp(&old.weights[b]));
+        state.scales = Array2::from_shape_fn(old.scales.dim(), |(mode, r)| {
+            let has_stayed = (state.weights[r] - old.weights[r]).abs() < 0.01 * old.weights[r];
+            let like = old.scales.column(if has_stayed { r } else { heaviest.unwrap_or(r) });
+            let root = |weight: f32| weight.powf(1.0 / order as f32);
+            root(state.weights[r])
+                * if like.product() > 0.0 { like[mode] / root(like.product()) } else { 1.0 }
+        });
+        state
+    }
+}
+
+/// The places of some amounts, from the least to the most.
+fn ascending(amounts: &[f64]) -> Vec<usize> {
+    let mut places: Vec<usize> = (0..amounts.len()).collect();
+    places.sort_by(|&a, &b| amounts[a].total_cmp(&amounts[b]));
+    places
+}

@@ -1,0 +1,117 @@
+//! When a run tries [moves](super::moves), and which it keeps.
+//!
+//! A try begins and ends within one iteration, so a checkpoint never finds one under way. Its sweeps are
+//! not counted as iterations.
+
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
+
+use super::moves::{Bounds, Proposer};
+use super::record::CHECK_INTERVAL;
+use super::run::UpdateRun;
+use super::stopping::Pace;
+use crate::Result;
+use crate::backend::State;
+
+/// A move must gain this fraction of the stake.
+const LEAST_GAIN: f64 = 1e-4;
+/// A try costs as much as some dozen iterations. After one that gains less than this, the next comes
+/// later, and a run that was at rest already makes no more.
+const GOOD_GAIN: f64 = 1e-3;
+/// The sweeps in which the other components adapt to a move, before it is judged.
+const TRIAL_SWEEPS: usize = CHECK_INTERVAL;
+
+impl UpdateRun<'_> {
+    /// Tries a move if one is due, and says whether the run has converged: it is at rest, and no move helps.
+    pub(super) fn search(&mut self, pace: Pace) -> Result<bool> {
+        let Some(mut search) = self.record.search else { return Ok(pace == Pace::AtRest) };
+        let now = self.record.iterations;
+        let is_due = match pace {
+            Pace::Quick => false,
+            Pace::Slow => now >= search.due_at && now > self.rule().1 + CHECK_INTERVAL,
+            Pace::AtRest => true,
+        };
+        if search.is_over || !is_due {
+            return Ok(pace == Pace::AtRest);
+        }
+        let gain = self.try_move(search.seed.rotate_left(32) ^ now as u64)?;
+        let is_good = gain.is_some_and(|gain| gain > GOOD_GAIN);
+        search.tried_at = now;
+        search.due_at = if is_good { now } else { 2 * now };
+        search.is_over = pace == Pace::AtRest && !is_good;
+        search.sweeps_since_load = 0;
+        if gain.is_some() {
+            (search.kept_at, search.sweeps_since_load) = (now, TRIAL_SWEEPS);
+            self.record.host_objective = None;
+        }
+        self.record.search = Some(search);
+        Ok(pace == Pace::AtRest && gain.is_none())
+    }
+
+    /// Gives the gain of the move that was kept, as a fraction of the stake.
+    fn try_move(&mut self, seed: u64) -> Result<Option<f64>> {
+        self.read_measures(self.record.iterations)?;
+        let (state, measure) = (self.backend.state(false)?, self.record.last_measure());
+        let needs_host = self.noise(measure.loss) > 0.25 * LEAST_GAIN * self.stake(measure.loss);
+        let (objective, stake, fall) = if needs_host {
+            let (objective, stake) = self.measure_on_host(&state, measure);
+            (objective, stake, 0.0)
+        } else {
+            let [before, objective] =
+                *self.record.objectives.last_chunk().expect("a run is slow after three checks");
+            (objective, self.stake(measure.loss), (before - objective).max(0.0))
+        };
+        // A given start keeps all components that are of any use.
+        let most_cost = if self.updates.has_given_start { LEAST_GAIN * stake } else { f64::INFINITY };
+        let proposer = Proposer {
+            problem: &self.job.problem,
+            setup: self.setup,
+            clues: &self.updates.clues,
+            state: &state,
+            bounds: Bounds { least_gain: LEAST_GAIN * stake / self.setup.rank as f64, most_cost },
+        };
+        let random = &mut Pcg64Mcg::seed_from_u64(seed);
+        // As many sweeps would have gained something without the move.
+        let gain_of = |found: f64| Some((objective - fall - found) / stake).filter(|&gain| gain > LEAST_GAIN);
+
+        let is_first_try = self.record.search.is_some_and(|search| search.tried_at == 0);
+        if is_first_try
+            && self.is_close_fit()
+            && !self.updates.has_given_start
+            && let Some(rebuilt) = proposer.rebuilt(self.backend, random)?
+            && let Some(gain) = gain_of(self.objective_after_sweeps(rebuilt, needs_host)?)
+        {
+            return Ok(Some(gain));
+        }
+
+        let swaps = proposer.swaps(self.backend, random)?;
+        let estimates = swaps.estimates();
+
+        // First all that promise to pay, and then only the surer ones.
+        let sure = estimates.iter().take_while(|estimate| estimate.gain > estimate.cost).count();
+        let mut counts = vec![estimates.len(), sure.max(1).min(estimates.len().div_ceil(2))];
+        counts.dedup();
+        for count in counts.into_iter().filter(|&count| count > 0) {
+            let found = self.objective_after_sweeps(proposer.moved(&*swaps, count), needs_host)?;
+            if let Some(gain) = gain_of(found) {
+                return Ok(Some(gain));
+            }
+        }
+        self.load(&state)?;
+        Ok(None)
+    }
+
+    fn objective_after_sweeps(&mut self, start: State, needs_host: bool) -> Result<f64> {
+        self.load(&start)?;
+        drop(start);
+        for since in 0..TRIAL_SWEEPS {
+            self.sweep(self.momentum(since))?;
+        }
+        let measure = self.measure_now()?;
+        if !needs_host {
+            return Ok(measure.loss + measure.penalty);
+        }
+        let state = self.backend.state(false)?;
+        Ok(self.measure_on_host(&state, measure).0)
+    }
+}
