@@ -43,9 +43,9 @@ def _nndsvd(counts: Tensor, rank: int, seed: int) -> list[Matrix]:
 class NMF(sklearn.decomposition.NMF):  # type: ignore[misc]
     """`sklearn.decomposition.NMF` with the same parameters, attributes and objective.
 
-    It runs on a GPU if there is one, and works in f32. The solver "cd" has momentum, and
-    components come heaviest first. `shuffle=True` and any `beta_loss` but "frobenius" (2) and
-    "kullback-leibler" (1) raise `ValueError`.
+    It runs on a GPU if there is one, and works in f32. The solver "cd" has momentum and moves,
+    and components come heaviest first. `shuffle=True` and any `beta_loss` but "frobenius" (2)
+    and "kullback-leibler" (1) raise `ValueError`.
     """
 
     def _options(self, shape: tuple[int, int]) -> dict[str, Any]:

@@ -206,7 +206,7 @@ def test_unlabelled_rows_count_from_zero():
     with pytest.raises(ValueError, match="no mode1 2; its rows go from 0 to 1"):
         model.score(2, 0)
     with pytest.warns(match="left out 1 entry "):
-        assert model.transform(np.ones((1, 3)))[1].shape == (1, 2)
+        assert model.transform(polyad.tensor(np.ones((1, 3))))[1].shape == (1, 2)
     found = polyad.expressions([[5, 0], [0, 1]], [[0, 1]])
     assert [(own["verb"], own["noun"]) for own in found] == [(0, 0)]
 
@@ -305,3 +305,23 @@ def test_the_command_is_installed_and_agrees(tmp_path):
     )
     assert report["loss"] == polyad.fit(SHIPPED, 3).training["loss"]
     assert subprocess.run([*command, "--rank", "0"], capture_output=True).returncode == 2
+
+
+def test_transform_refuses_an_array_of_another_width():
+    counts = np.random.default_rng(0).poisson(2, (30, 12))
+    model = polyad.fit(counts, 2)
+    assert model.transform(counts[:5])[1].shape == (5, 2)
+    for wrong in (counts[:, :11], scipy.sparse.csr_array(np.c_[counts, counts])):
+        with pytest.raises(ValueError, match="axis 1 has length .*, but .* has length 12"):
+            model.transform(wrong)
+
+
+def test_tuning_searches_penalties_and_takes_validation_data():
+    random = np.random.default_rng(0)
+    rates = np.kron(np.eye(3), np.ones((20, 15))) + 0.02
+    train, valid = random.poisson(rates), random.poisson(rates)
+    tuning = polyad.tune(train, [2, 3, 6], loss="frobenius", l2=[0.1, 1e4], validation=valid)
+    assert len(tuning.trials) == 6
+    assert (tuning.best["rank"], tuning.best["l2"]) == (3, 0.1)
+    assert tuning.best["score"] - tuning.baseline > 2 * tuning.best["standard_error"] > 0
+    assert tuning.model.training["options"]["l2"] == 0.1

@@ -27,9 +27,10 @@ pub(super) enum Pace {
 impl UpdateRun<'_> {
     /// The most that rounding moves a backend's measure.
     pub(super) fn noise(&self, loss: f64) -> f64 {
+        // The mirror's errors cancel over many small terms, but not over the heavy ones of a close fit.
         let roundings = match self.setup.precision {
-            Precision::F32 => 2.0,
-            Precision::Mixed => 64.0,
+            Precision::Mixed if self.is_close_fit() => 64.0,
+            Precision::F32 | Precision::Mixed => 2.0,
         };
         roundings * f64::from(f32::EPSILON) * self.job.scaling.cancelled_terms(loss) * self.job.scaling.scale
     }
