@@ -105,6 +105,19 @@ pub(crate) struct State {
     pub previous: Vec<Array2<f32>>,
 }
 
+impl State {
+    pub fn live_components(&self) -> usize {
+        self.weights.iter().filter(|&&weight| weight > 0.0).count()
+    }
+
+    /// Of the live components, or 0.
+    pub fn median_weight(&self) -> f32 {
+        let mut weights = self.weights.clone();
+        weights.sort_by(|a, b| b.total_cmp(a));
+        weights[self.live_components() / 2]
+    }
+}
+
 /// What a sparse pass is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pass {

@@ -1,12 +1,14 @@
 //! Chooses a fit's settings by how well its models predict data that they have not seen.
 
+mod fold;
 mod held_out;
 
 use std::ops::ControlFlow;
 
 use serde::Serialize;
 
-use self::held_out::{Fold, Parts, Score, are_counts, too_little};
+use self::fold::{Fold, Score};
+use self::held_out::{Parts, Split, Unit, are_counts, too_little};
 use crate::solve::Plan;
 use crate::tensor::{Cuts, Tensor, Weighting};
 use crate::{Error, ErrorKind, Fit, Hint, Loss, Model, Note, Result, Setting, Solver, message};
@@ -50,7 +52,9 @@ const MOST_FOLDS: usize = 10;
 /// Fewer entries say too little about their own spread for a standard error to mean anything.
 const FEWEST_HELD_OUT: usize = 10;
 const RANKS: [usize; 9] = [2, 5, 10, 20, 50, 100, 200, 500, 1000];
-const SMOOTHINGS: [f64; 9] = [0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0];
+const SMOOTHINGS: [f64; 12] = [0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0];
+/// Where the climb begins.
+const USUAL_SMOOTHING: f64 = 0.03;
 
 /// How one setting did on the held-out data.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -213,43 +217,18 @@ impl Search {
             Loss::Frobenius => false,
         };
         let has_counts = is_likelihood && are_counts(&tensor);
-        let (fit, seed) = (fit.clone().loss(plan.loss), plan.run_options.seed);
+        let fit = fit.clone().loss(plan.loss);
         let on_part = fit.clone().cuts(Cuts::default()).weight(Weighting::None);
         let baseline_fit = Trial::BASELINE.apply(&on_part).ensemble(1);
-        let (mut folds, mut baselines, mut all_held_out) = (Vec::new(), Vec::new(), 0);
-        let mut add_fold = |training: Tensor, held_out: Tensor| -> Result<usize> {
-            let baseline = baseline_fit.run(&training)?;
-            all_held_out += held_out.nonzeros();
-            if let Some(fold) =
-                Fold::new(training, &in_terms_of(&baseline, &held_out)?, is_likelihood, has_counts)?
-            {
-                baselines.push(fold.score(&baseline));
-                folds.push(fold);
-            }
-            Ok(folds.iter().map(|fold| fold.test.nonzeros()).sum())
+        let (folds, all_held_out) = self.folds(tensor, &plan, &baseline_fit, is_likelihood, has_counts)?;
+        let held_out = scored_entries(&folds);
+        let score = |fit: &Fit| -> Result<Score> {
+            Ok(Score::mean(&folds.iter().map(|fold| fold.score(fit)).collect::<Result<Vec<_>>>()?))
         };
-        let mut held_out = 0;
-        if let Some(validation) = &self.validation {
-            held_out = add_fold(tensor, validation.weighted(plan.weight)?)?;
-        } else {
-            let mut parts = Parts::new(&tensor, has_counts, seed);
-            for _ in 0..MOST_FOLDS.min(self.held_out.recip() as usize) {
-                if let Some([training, part]) = parts.next(self.held_out)? {
-                    held_out = add_fold(training, part)?;
-                }
-                if held_out >= ENOUGH_HELD_OUT {
-                    break;
-                }
-            }
-        }
-        if held_out == 0 {
-            return Err(too_little());
-        }
-        let baseline = Score::mean(&baselines);
+        let baseline = score(&baseline_fit)?;
 
         let mut trials = self.explore(&fit, plan.loss, |setting| {
-            let score = |fold: &Fold| Ok(fold.score(&setting.apply(&on_part).run(&fold.training)?));
-            let score = Score::mean(&folds.iter().map(score).collect::<Result<Vec<_>>>()?);
+            let score = score(&setting.apply(&on_part))?;
             let trial =
                 Trial { score: score.value, standard_error: score.error_beside(&baseline), ..setting };
             Error::unless_onward(watch(trial)).map(|()| trial)
@@ -281,6 +260,37 @@ impl Search {
         })
     }
 
+    /// Also gives the number of held-out entries, with those that cannot be scored.
+    fn folds(
+        &self,
+        tensor: Tensor,
+        plan: &Plan,
+        baseline: &Fit,
+        is_likelihood: bool,
+        has_counts: bool,
+    ) -> Result<(Vec<Fold>, usize)> {
+        let (mut folds, mut all_held_out) = (Vec::new(), 0);
+        if let Some(validation) = &self.validation {
+            let validation = validation.weighted(plan.weight)?;
+            all_held_out = validation.nonzeros();
+            let aligned = in_terms_of(&baseline.run(&tensor)?, &validation)?;
+            folds.extend(Fold::new(Split::given(tensor, aligned), baseline, is_likelihood, has_counts)?);
+        } else {
+            let unit = if has_counts { Unit::Occurrence } else { Unit::for_values(&tensor) };
+            let mut parts = Parts::new(&tensor, unit, plan.run_options.seed);
+            for _ in 0..MOST_FOLDS.min(self.held_out.recip() as usize) {
+                if let Some(split) = parts.next(self.held_out)? {
+                    all_held_out += split.held_out.nonzeros();
+                    folds.extend(Fold::new(split, baseline, is_likelihood, has_counts)?);
+                }
+                if scored_entries(&folds) >= ENOUGH_HELD_OUT {
+                    break;
+                }
+            }
+        }
+        if folds.is_empty() { Err(too_little()) } else { Ok((folds, all_held_out)) }
+    }
+
     /// Has `attempt` score one setting after another, rank by rank.
     fn explore(
         &self,
@@ -290,9 +300,21 @@ impl Search {
     ) -> Result<Vec<Trial>> {
         let (methods, chooses_ranks) = (self.methods(fit), self.ranks.is_empty());
         // Each method climbs from the smoothing that was its best at the last rank.
-        let mut places: Vec<usize> =
-            methods.iter().map(|method| self.smoothings(loss, method.solver).len() / 2).collect();
+        let place_of = |method: &Trial, smoothing: f64| {
+            self.smoothings(loss, method.solver).partition_point(|&own| own < smoothing)
+        };
+        let mut places: Vec<usize> = methods.iter().map(|method| place_of(method, USUAL_SMOOTHING)).collect();
         let (mut trials, mut highest, mut failures) = (Vec::new(), f64::NEG_INFINITY, 0);
+        if !loss.formula().takes_smoothing() {
+            places.fill(0);
+        } else if chooses_ranks && self.smoothings.is_empty() {
+            // Smoothing alone may beat the baseline, and then no higher rank should take the credit.
+            let mut at = SMOOTHINGS.partition_point(|&own| own < 1.0);
+            climb(&mut at, SMOOTHINGS.len(), |at| {
+                trials.push(attempt(Trial { smoothing: SMOOTHINGS[at], ..Trial::BASELINE })?);
+                Ok(trials[trials.len() - 1].score)
+            })?;
+        }
         for &rank in if chooses_ranks { &RANKS[..] } else { &self.ranks } {
             let mut top = f64::NEG_INFINITY;
             for (method, at) in methods.iter().zip(&mut places) {
@@ -323,6 +345,10 @@ impl Search {
         }
         Ok(trials)
     }
+}
+
+fn scored_entries(folds: &[Fold]) -> usize {
+    folds.iter().map(|fold| fold.test.nonzeros()).sum()
 }
 
 /// The entries whose labels a model has, in its modes.

@@ -87,7 +87,8 @@ fn least_squares_fits_data_of_a_far_lower_rank() {
     let squares: f64 = tensor.values().iter().map(|value| value * value).sum();
     for device in fast_devices() {
         let fit = |rank| {
-            Fit::parafac(rank).iterations(4).tolerance(0.0).device(device.clone()).run(&tensor).unwrap()
+            let plain = Fit::parafac(rank).solver(polyad::Solver::Als).device(device.clone());
+            plain.iterations(4).tolerance(0.0).run(&tensor).unwrap()
         };
         // The solution of least norm shares the weight equally.
         for &weight in fit(5).weights() {

@@ -89,6 +89,41 @@ proptest! {
 }
 
 #[test]
+fn a_heavy_block_or_row_or_tied_cells_take_only_their_own_components() {
+    let mut random = Pcg64Mcg::seed_from_u64(0);
+    let clean =
+        spectra(&[60, 40], 5, 0).mapv(|rate| (20.0 * rate * (0.9 + 0.2 * random.random::<f64>())).round());
+    let [mut block, mut row, mut cells] = [(); 3].map(|()| clean.clone());
+    block.slice_mut(s![2..5, 2..5]).mapv_inplace(|count| count + 1e6);
+    row.slice_mut(s![3, ..]).mapv_inplace(|count| count * 1e6);
+    for at in 1..=3 {
+        cells[[10 * at, 7 * at]] = 1e7;
+    }
+    for (name, array, more) in [("block", block, 1), ("row", row, 1), ("cells", cells, 3)] {
+        for (fit, without) in defaults(5 + more).into_iter().zip(defaults(5)) {
+            let (loss, expected) = (
+                fit.run(&dense(&array)).unwrap().training().loss,
+                without.run(&dense(&clean)).unwrap().training().loss,
+            );
+            assert!(loss < 1.2 * expected, "{name}: {loss} for {expected} by {fit:?}");
+        }
+    }
+}
+
+#[test]
+fn parafac_fits_columns_of_very_different_sizes() {
+    let mut random = Pcg64Mcg::seed_from_u64(0);
+    let table = ArrayD::from_shape_fn(&[100, 12][..], |index| {
+        (1.0 + random.random::<f64>()) * 3_f64.powi(index[1] as i32)
+    });
+    for seed in 0..3 {
+        let [found, best] = [Fit::parafac(9), Fit::svd(9)]
+            .map(|fit| frobenius_loss(&fit.seed(seed).run(&dense(&table)).unwrap(), &table));
+        assert_close(found, best, 0.01 * best, "the loss");
+    }
+}
+
+#[test]
 fn fifty_frames_are_found_too() {
     for (seed, huge) in [(0, 0.0), (1, 1e6)] {
         let tensor = frames(50, seed, huge);

@@ -81,6 +81,26 @@ fn where_there_is_no_structure_nothing_beats_the_baseline() {
 }
 
 #[test]
+fn smoothing_alone_earns_no_higher_rank() {
+    let mut random = Pcg64Mcg::seed_from_u64(0);
+    let noise = Array2::from_shape_simple_fn((100, 60), || f64::from(random.random_bool(0.2)));
+    assert_eq!(tune(Search::default(), Fit::default(), &dense(&noise.into_dyn())).best.rank, 1);
+}
+
+#[test]
+fn the_holes_in_a_dense_matrix_are_not_taken_for_zeros() {
+    let mut random = Pcg64Mcg::seed_from_u64(0);
+    let [left, right, noise] = [(150, 4), (4, 70), (150, 70)]
+        .map(|shape| Array2::from_shape_simple_fn(shape, || random.random::<f64>()));
+    let matrix = left.dot(&right) + 0.01 * &noise;
+    let part =
+        |is_held: bool| dense(&(&matrix * &noise.mapv(|draw| f64::from((draw < 0.1) == is_held))).into_dyn());
+    let given = Search { validation: Some(part(true)), ..ranks() };
+    assert_eq!(tune(given, Fit::svd(1), &part(false)).best.rank, 4);
+    assert_eq!(tune(ranks(), Fit::svd(1), &dense(&matrix.into_dyn())).best.rank, 4);
+}
+
+#[test]
 fn solvers_and_penalties_are_searched() {
     let search = Search {
         ranks: vec![4],

@@ -41,6 +41,8 @@ pub(super) struct Search {
     pub sweeps_since_load: usize,
     /// The next try waits for this iteration, unless the run comes to rest first.
     pub due_at: usize,
+    /// Whether it has tried a model that was grown anew, which it does only once.
+    pub has_regrown: bool,
     pub is_over: bool,
 }
 

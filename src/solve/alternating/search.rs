@@ -18,6 +18,8 @@ const LEAST_GAIN: f64 = 1e-4;
 /// A try costs as much as some dozen iterations. After one that gains less than this, the next comes
 /// later, and a run that was at rest already makes no more.
 const GOOD_GAIN: f64 = 1e-3;
+/// A run may also crawl along a valley at a steady pace, and never slow down.
+const LATEST_FIRST_TRY: usize = 96;
 /// The sweeps in which the other components adapt to a move, before it is judged.
 const TRIAL_SWEEPS: usize = CHECK_INTERVAL;
 
@@ -27,14 +29,16 @@ impl UpdateRun<'_> {
         let Some(mut search) = self.record.search else { return Ok(pace == Pace::AtRest) };
         let now = self.record.iterations;
         let is_due = match pace {
-            Pace::Quick => false,
+            Pace::Quick => now >= LATEST_FIRST_TRY.max(2 * search.tried_at),
             Pace::Slow => now >= search.due_at && now > self.rule().1 + CHECK_INTERVAL,
             Pace::AtRest => true,
         };
         if search.is_over || !is_due {
             return Ok(pace == Pace::AtRest);
         }
-        let gain = self.try_move(search.seed.rotate_left(32) ^ now as u64)?;
+        let regrows = !search.has_regrown && self.is_close_fit() && !self.updates.has_given_start;
+        search.has_regrown |= regrows;
+        let gain = self.try_move(search.seed.rotate_left(32) ^ now as u64, regrows)?;
         let is_good = gain.is_some_and(|gain| gain > GOOD_GAIN);
         search.tried_at = now;
         search.due_at = if is_good { now } else { 2 * now };
@@ -49,7 +53,7 @@ impl UpdateRun<'_> {
     }
 
     /// Gives the gain of the move that was kept, as a fraction of the stake.
-    fn try_move(&mut self, seed: u64) -> Result<Option<f64>> {
+    fn try_move(&mut self, seed: u64, regrows: bool) -> Result<Option<f64>> {
         self.read_measures(self.record.iterations)?;
         let (state, measure) = (self.backend.state(false)?, self.record.last_measure());
         let needs_host = self.noise(measure.loss) > 0.25 * LEAST_GAIN * self.stake(measure.loss);
@@ -58,7 +62,7 @@ impl UpdateRun<'_> {
             (objective, stake, 0.0)
         } else {
             let [before, objective] =
-                *self.record.objectives.last_chunk().expect("a run is slow after three checks");
+                *self.record.objectives.last_chunk().expect("no try is due before the third check");
             (objective, self.stake(measure.loss), (before - objective).max(0.0))
         };
         // A given start keeps all components that are of any use.
@@ -74,14 +78,13 @@ impl UpdateRun<'_> {
         // As many sweeps would have gained something without the move.
         let gain_of = |found: f64| Some((objective - fall - found) / stake).filter(|&gain| gain > LEAST_GAIN);
 
-        let is_first_try = self.record.search.is_some_and(|search| search.tried_at == 0);
-        if is_first_try
-            && self.is_close_fit()
-            && !self.updates.has_given_start
-            && let Some(rebuilt) = proposer.rebuilt(self.backend, random)?
-            && let Some(gain) = gain_of(self.objective_after_sweeps(rebuilt, needs_host)?)
-        {
-            return Ok(Some(gain));
+        if regrows {
+            let regrown = self.regrow(&proposer, random)?;
+            // It has further to go than a model that has had only a few components changed.
+            let found = self.objective_after_sweeps(regrown, 6 * TRIAL_SWEEPS, needs_host)?;
+            if let Some(gain) = gain_of(found) {
+                return Ok(Some(gain));
+            }
         }
 
         let swaps = proposer.swaps(self.backend, random)?;
@@ -92,7 +95,8 @@ impl UpdateRun<'_> {
         let mut counts = vec![estimates.len(), sure.max(1).min(estimates.len().div_ceil(2))];
         counts.dedup();
         for count in counts.into_iter().filter(|&count| count > 0) {
-            let found = self.objective_after_sweeps(proposer.moved(&*swaps, count), needs_host)?;
+            let found =
+                self.objective_after_sweeps(proposer.moved(&*swaps, count), TRIAL_SWEEPS, needs_host)?;
             if let Some(gain) = gain_of(found) {
                 return Ok(Some(gain));
             }
@@ -101,10 +105,45 @@ impl UpdateRun<'_> {
         Ok(None)
     }
 
-    fn objective_after_sweeps(&mut self, start: State, needs_host: bool) -> Result<f64> {
+    /// A model that is grown from the trivial one, the heaviest components first.
+    ///
+    /// A part of the data that outweighs the rest draws all components of a random start to it. They may then
+    /// share it in such a way that no single one can be spared. Here it gets one component, before the next
+    /// are chosen for what is left.
+    fn regrow(&mut self, proposer: &Proposer, random: &mut Pcg64Mcg) -> Result<State> {
+        const MOST_ROUNDS: usize = 24;
+        const SWEEPS: usize = 2;
+        /// What gains less than this fraction of a round's best waits for the next round.
+        const LEAST_FRACTION: f64 = 1e-2;
+        let mut state = proposer.trivial_model();
+        for _ in 0..MOST_ROUNDS {
+            let proposer =
+                Proposer { state: &state, bounds: Bounds { least_gain: 0.0, most_cost: 0.0 }, ..*proposer };
+            let swaps = proposer.swaps(self.backend, random)?;
+            let estimates = swaps.estimates();
+            let count =
+                estimates.iter().take_while(|swap| swap.gain >= LEAST_FRACTION * estimates[0].gain).count();
+            if count == 0 {
+                break;
+            }
+            self.load(&proposer.moved(&*swaps, count))?;
+            for _ in 0..SWEEPS {
+                self.sweep(0.0)?;
+            }
+            let before = state.live_components();
+            state = self.backend.state(false)?;
+            // A penalty may kill every new one.
+            if state.live_components() <= before {
+                break;
+            }
+        }
+        Ok(state)
+    }
+
+    fn objective_after_sweeps(&mut self, start: State, sweeps: usize, needs_host: bool) -> Result<f64> {
         self.load(&start)?;
         drop(start);
-        for since in 0..TRIAL_SWEEPS {
+        for since in 0..sweeps {
             self.sweep(self.momentum(since))?;
         }
         let measure = self.measure_now()?;

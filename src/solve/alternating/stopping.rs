@@ -49,11 +49,8 @@ impl UpdateRun<'_> {
         let loss = Parts { factors: &state.factors, weights: &state.weights, core: None }
             .loss(&self.job.problem, how);
         // A few components may hold nearly all of the gain. The rest then have as much as the median suggests.
-        let mut weights: Vec<f32> = state.weights.iter().copied().filter(|&weight| weight > 0.0).collect();
-        weights.sort_by(f32::total_cmp);
-        let median =
-            weights.get(weights.len().saturating_sub(1) / 2).map_or(0.0, |&weight| f64::from(weight));
-        let usual_gain = weights.len() as f64 * median.powi(self.setup.loss.formula().degree());
+        let usual_gain = state.live_components() as f64
+            * f64::from(state.median_weight()).powi(self.setup.loss.formula().degree());
         (loss + measure.penalty, loss.min(usual_gain))
     }
 

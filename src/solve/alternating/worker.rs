@@ -1,6 +1,6 @@
 //! Where runs of alternating updates begin, how they are saved, and the model that each comes to.
 
-use ndarray::Array2;
+use ndarray::{Array2, s};
 
 use super::moves::Clues;
 use super::record::{Record, Search};
@@ -9,7 +9,7 @@ use crate::backend::{Backend, Setup, State};
 use crate::io::container::{Container, Contents, damaged};
 use crate::solve::combine::Outcome;
 use crate::solve::{Job, Run, Worker, start};
-use crate::{Model, Result};
+use crate::{Device, Fit, Model, Result};
 
 /// What all runs of one job have in common, on any backend.
 pub(crate) struct Updates<'a> {
@@ -26,6 +26,22 @@ impl Updates<'_> {
             Some(model) => start::from_model(&self.job.problem, &self.setup, model, seed, None),
             None => start::random(&self.job.problem, &self.setup, seed),
         }
+    }
+
+    /// The best signed model of a matrix is its SVD. From anywhere else, least squares tends to columns that
+    /// are too much alike for `f32`. The CPU finds it, so that it is the same start for every device.
+    fn best_start(&self, seed: u64) -> Result<State> {
+        let (problem, setup) = (&self.job.problem, &self.setup);
+        let is_signed_matrix = problem.order() == 2 && !setup.is_non_negative() && !self.has_given_start;
+        let Some(matrix) = problem.data.whole().ok().filter(|_| is_signed_matrix) else {
+            return Ok(self.start(seed));
+        };
+        let svd = Fit::svd(setup.rank).seed(seed).device(Device::cpu()).run(matrix)?;
+        let mut state = start::from_model(problem, setup, &svd, seed, None);
+        for factor in &mut state.factors {
+            factor.slice_mut(s![.., svd.live_components()..]).fill(0.0);
+        }
+        Ok(state)
     }
 
     pub(super) fn outcome(&self, state: State, record: &Record) -> Result<Outcome> {
@@ -51,7 +67,8 @@ impl Worker for UpdateWorker<'_> {
 
     fn start(&mut self, seed: u64) -> Result<Box<dyn Run<Self::State> + '_>> {
         let search = self.searches.then(|| Search { seed, ..Search::default() });
-        self.resume(seed, (self.updates.start(seed), Record { search, ..Record::default() }))
+        let start = if self.searches { self.updates.best_start(seed)? } else { self.updates.start(seed) };
+        self.resume(seed, (start, Record { search, ..Record::default() }))
     }
 
     fn resume(&mut self, _: u64, (state, record): Self::State) -> Result<Box<dyn Run<Self::State> + '_>> {

@@ -9,6 +9,7 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use super::{Estimate, Proposer, Swaps, ascending};
+use crate::Loss;
 use crate::backend::State;
 use crate::dense::{RowMajor, cross};
 use crate::tensor::{Sample, x_ln_x};
@@ -172,14 +173,17 @@ fn transposed(factor: &Array2<f32>) -> Array2<f32> {
 struct Piece {
     entry: u32,
     value: f32,
-    /// Its part of x·ln(x/m), or 0 where that is negative.
+    /// Its part of the entry's loss, if the model falls short there.
     loss: f32,
 }
 
-/// Deals each entry out at random, by what each component contributes to the model there.
+/// Deals each entry out at random, by what each component contributes to the model there. One that is heavy
+/// enough to change a component's shape by that chance is divided among them.
 fn deal(sample: &Sample, state: &State, seed: u64) -> Vec<Vec<Piece>> {
     const TASK_ENTRIES: usize = 1 << 12;
-    let rank = state.weights.len();
+    /// A component gets no piece that is less than this fraction of its weight.
+    const LEAST_PIECE: f32 = 1e-5;
+    let (rank, heavy) = (state.weights.len(), 0.01 * state.median_weight());
     let task = |task: usize| {
         let mut random = Pcg64Mcg::seed_from_u64(seed.wrapping_add(task as u64));
         let (mut dealt, mut parts) = (Vec::new(), Array1::<f64>::zeros(rank));
@@ -194,7 +198,16 @@ fn deal(sample: &Sample, state: &State, seed: u64) -> Vec<Vec<Piece>> {
                 }
             }
             let (value, model) = (sample.value(entry), parts.sum().max(f64::MIN_POSITIVE));
-            let loss = value * (f64::from(value).ln() - model.ln()).max(0.0) as f32;
+            let loss = Loss::Kl.formula().at_cell(value.into(), model.min(value.into())) as f32;
+            if value > heavy {
+                for (component, part) in parts.iter().enumerate() {
+                    let (value, loss) = (value * (part / model) as f32, loss * (part / model) as f32);
+                    if value > LEAST_PIECE * state.weights[component] {
+                        dealt.push((component, Piece { entry: entry as u32, value, loss }));
+                    }
+                }
+                continue;
+            }
             let mut left = model * random.random::<f64>();
             let reaches = |part: &f64| {
                 left -= part;
@@ -263,7 +276,7 @@ impl<'a> Share<'a> {
     }
 
     /// The new component begins with a piece that is badly explained, and with all that share a row with
-    /// it. A row that has most of the counts tells nothing.
+    /// it. A row that has most of the counts tells nothing, and a far heavier piece would take it over.
     fn seeded(&self, random: &mut Pcg64Mcg) -> Vec<f64> {
         let mut left =
             random.random::<f64>() * self.pieces.iter().map(|piece| f64::from(piece.loss)).sum::<f64>();
@@ -274,9 +287,12 @@ impl<'a> Share<'a> {
         let seed = self.pieces.iter().position(reaches).unwrap_or(0);
         let own = &self.slots[seed * self.shape.len()..][..self.shape.len()];
         let is_telling = |slot: u32| self.counts[slot as usize] < 0.5 * self.total;
-        let is_near =
-            |slots: &[u32]| slots == own || slots.iter().zip(own).any(|(a, b)| a == b && is_telling(*a));
-        self.slots_by_piece().map(|slots| f64::from(is_near(slots))).collect()
+        let heaviest = 100.0 * self.pieces[seed].value;
+        let is_near = |(slots, piece): (&[u32], &Piece)| {
+            slots == own
+                || piece.value <= heaviest && slots.iter().zip(own).any(|(a, b)| a == b && is_telling(*a))
+        };
+        self.slots_by_piece().zip(self.pieces).map(is_near).map(f64::from).collect()
     }
 
     /// The new component's counts in each slot and in all, if it has these fractions of the pieces.

@@ -76,34 +76,27 @@ impl Proposer<'_> {
         })
     }
 
-    /// A model that is grown from nothing, if the loss has a way to.
-    ///
-    /// Under the Frobenius loss, a part of the data that outweighs the rest draws all components of a random
-    /// start to it. They may then share it in such a way that no single one can be spared. Here it gets one
-    /// component, before the next are chosen for what is left.
-    pub fn rebuilt(&self, backend: &mut dyn Backend, random: &mut Pcg64Mcg) -> Result<Option<State>> {
-        const ROUNDS: usize = 4;
-        /// What gains less than this fraction of a round's best waits for the next round.
-        const LEAST_FRACTION: f64 = 1e-2;
-        match self.setup.loss {
-            Loss::Kl => return Ok(None),
+    /// The model against which gains are measured, with all other components dead.
+    pub fn trivial_model(&self) -> State {
+        let Self { problem, setup, .. } = self;
+        let mut factors: Vec<_> =
+            problem.shape().into_iter().map(|rows| Array2::zeros((rows, setup.rank))).collect();
+        let mut weights = vec![0.0; setup.rank];
+        match setup.loss {
+            Loss::Kl => {
+                let summary = problem.data.summary();
+                for ((factor, rows), marginal) in
+                    factors.iter_mut().zip(&problem.modes).zip(&summary.marginals)
+                {
+                    for (cell, &index) in factor.column_mut(0).into_iter().zip(&rows.indices) {
+                        *cell = (marginal.totals[index as usize] / summary.total) as f32;
+                    }
+                }
+                weights[0] = problem.total() as f32;
+            }
             Loss::Frobenius => {}
         }
-        let zeros = self.state.factors.iter().map(|factor| Array2::zeros(factor.dim())).collect();
-        let mut state = start::balanced(zeros, vec![0.0; self.setup.rank]);
-        for _ in 0..ROUNDS {
-            let proposer =
-                Proposer { state: &state, bounds: Bounds { least_gain: 0.0, most_cost: 0.0 }, ..*self };
-            let swaps = proposer.swaps(backend, random)?;
-            let estimates = swaps.estimates();
-            let count =
-                estimates.iter().take_while(|swap| swap.gain >= LEAST_FRACTION * estimates[0].gain).count();
-            if count == 0 {
-                break;
-            }
-            state = proposer.moved(&*swaps, count);
-        }
-        Ok(Some(state))
+        start::balanced(factors, weights)
     }
 
     /// The state after the first `count` swaps.
