@@ -205,6 +205,13 @@ fn a_higher_rank_gives_no_poorer_a_model() {
 }
 
 #[test]
+fn cells_at_zero_do_not_hold_an_unsmoothed_fit_back() {
+    // pyttb's multiplicative updates, which lift such cells, gain some 38,200 here.
+    let fit = Fit::ntf(10).smoothing(0.0).device(Device::cpu());
+    assert!(fit.run(&Tensor::read(SHIPPED).unwrap()).unwrap().training().gain > 38_500.0);
+}
+
+#[test]
 fn the_reported_loss_is_the_written_models_however_large_one_value_is() {
     let mut random = Pcg64Mcg::seed_from_u64(0);
     let counts = ArrayD::from_shape_simple_fn(&[40, 30][..], || f64::from(random.random_range(0..5_u8) / 3));

@@ -22,6 +22,8 @@ const GOOD_GAIN: f64 = 1e-3;
 const LATEST_FIRST_TRY: usize = 96;
 /// The sweeps in which the other components adapt to a move, before it is judged.
 const TRIAL_SWEEPS: usize = CHECK_INTERVAL;
+/// The same for a move that changes them all.
+const LONG_TRIAL_SWEEPS: usize = 24;
 
 impl UpdateRun<'_> {
     /// Tries a move if one is due, and says whether the run has converged: it is at rest, and no move helps.
@@ -75,13 +77,15 @@ impl UpdateRun<'_> {
             bounds: Bounds { least_gain: LEAST_GAIN * stake / self.setup.rank as f64, most_cost },
         };
         let random = &mut Pcg64Mcg::seed_from_u64(seed);
+        let softens = proposer.has_stuck_zeros() && !self.updates.has_given_start;
+        // A slight gain by other moves must not end the search before softening has had its turn.
+        let least_gain = if softens { GOOD_GAIN } else { LEAST_GAIN };
         // As many sweeps would have gained something without the move.
-        let gain_of = |found: f64| Some((objective - fall - found) / stake).filter(|&gain| gain > LEAST_GAIN);
+        let gain_of = |found: f64| Some((objective - fall - found) / stake).filter(|&gain| gain > least_gain);
 
         if regrows {
             let regrown = self.regrow(&proposer, random)?;
-            // It has further to go than a model that has had only a few components changed.
-            let found = self.objective_after_sweeps(regrown, 6 * TRIAL_SWEEPS, needs_host)?;
+            let found = self.objective_after_sweeps(regrown, LONG_TRIAL_SWEEPS, needs_host)?;
             if let Some(gain) = gain_of(found) {
                 return Ok(Some(gain));
             }
@@ -97,6 +101,12 @@ impl UpdateRun<'_> {
         for count in counts.into_iter().filter(|&count| count > 0) {
             let found =
                 self.objective_after_sweeps(proposer.moved(&*swaps, count), TRIAL_SWEEPS, needs_host)?;
+            if let Some(gain) = gain_of(found) {
+                return Ok(Some(gain));
+            }
+        }
+        if softens {
+            let found = self.objective_after_sweeps(proposer.softened(), LONG_TRIAL_SWEEPS, needs_host)?;
             if let Some(gain) = gain_of(found) {
                 return Ok(Some(gain));
             }

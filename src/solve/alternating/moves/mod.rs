@@ -10,7 +10,7 @@ mod kl;
 
 use std::sync::OnceLock;
 
-use ndarray::{Array2, aview1};
+use ndarray::{Array1, Array2, Axis, aview1};
 use rand_pcg::Pcg64Mcg;
 
 use crate::backend::{Backend, Setup, State};
@@ -76,6 +76,38 @@ impl Proposer<'_> {
         })
     }
 
+    /// Each row's fraction of the total.
+    fn frequencies(&self, mode: usize) -> Array1<f32> {
+        let summary = self.problem.data.summary();
+        let of_row = |&index: &u32| (summary.marginals[mode].totals[index as usize] / summary.total) as f32;
+        self.problem.modes[mode].indices.iter().map(of_row).collect()
+    }
+
+    /// Whether cells that have fallen to zero hold the run back. Under KL they change only by factors, so
+    /// they stay there, unless smoothing keeps them up.
+    pub fn has_stuck_zeros(&self) -> bool {
+        /// Pseudo-counts below this fraction of the counts do not.
+        const SLIGHT: f64 = 0.05;
+        let Self { problem, setup, .. } = self;
+        let cells = (setup.rank * problem.shape().iter().sum::<usize>()) as f64 / problem.order() as f64;
+        match setup.loss {
+            Loss::Kl => f64::from(setup.smoothing) * cells < SLIGHT * problem.total(),
+            Loss::Frobenius => false,
+        }
+    }
+
+    /// The state with each column drawn toward the rows' frequencies. It keeps its theme, and all rows can
+    /// choose again.
+    pub fn softened(&self) -> State {
+        const DRAWN: f32 = 0.93;
+        let mut state = self.state.clone();
+        for (mode, factor) in state.factors.iter_mut().enumerate() {
+            let frequencies = self.frequencies(mode).insert_axis(Axis(1));
+            factor.zip_mut_with(&frequencies, |cell, frequency| *cell += DRAWN * (frequency - *cell));
+        }
+        state
+    }
+
     /// The model against which gains are measured, with all other components dead.
     pub fn trivial_model(&self) -> State {
         let Self { problem, setup, .. } = self;
@@ -84,13 +116,8 @@ impl Proposer<'_> {
         let mut weights = vec![0.0; setup.rank];
         match setup.loss {
             Loss::Kl => {
-                let summary = problem.data.summary();
-                for ((factor, rows), marginal) in
-                    factors.iter_mut().zip(&problem.modes).zip(&summary.marginals)
-                {
-                    for (cell, &index) in factor.column_mut(0).into_iter().zip(&rows.indices) {
-                        *cell = (marginal.totals[index as usize] / summary.total) as f32;
-                    }
+                for (mode, factor) in factors.iter_mut().enumerate() {
+                    factor.column_mut(0).assign(&self.frequencies(mode));
                 }
                 weights[0] = problem.total() as f32;
             }
