@@ -114,8 +114,8 @@ impl LossScaling {
         self.rounded_terms + self.gain(measured).abs()
     }
 
-    /// Whether rounding in `f32` may have moved a measure by more than a ten-thousandth of the loss.
+    /// Whether rounding in `f32` may have moved a measure by more than a thousandth of the loss.
     pub fn is_blurred(&self, measured: f64) -> bool {
-        self.loss(measured) < 1e-2 * self.cancelled_terms(measured)
+        self.loss(measured) < 2e-3 * self.cancelled_terms(measured)
     }
 }

@@ -46,6 +46,16 @@ fn an_offset_or_a_huge_cell_costs_no_singular_value() {
     }
 }
 
+/// Between these, one search goes from right to slightly off, and then to values that are all rounding.
+#[test]
+fn no_size_of_an_offset_slips_through() {
+    for step in 0..16 {
+        let matrix = normal(&[300, 200], step) + 10.0 * 1.8_f64.powi(step as i32);
+        let model = Fit::svd(10).seed(step).device(Device::cpu()).run(&dense(&matrix)).unwrap();
+        assert_values(&model, &singular_values(&matrix), 1e-4);
+    }
+}
+
 #[test]
 fn an_svd_that_is_cut_short_before_the_small_values_does_not_say_converged() {
     let model = Fit::svd(10).iterations(1).run(&dense(&(normal(&[300, 200], 0) + 1000.0))).unwrap();

@@ -18,8 +18,9 @@ const LEAST_GAIN: f64 = 1e-4;
 /// A try costs as much as some dozen iterations. After one that gains less than this, the next comes
 /// later, and a run that was at rest already makes no more.
 const GOOD_GAIN: f64 = 1e-3;
-/// A run may also crawl along a valley at a steady pace, and never slow down.
-const LATEST_FIRST_TRY: usize = 96;
+/// The first try waits for this iteration, unless the run comes to rest. Until then, updates gain more in the
+/// time that it would take.
+const FIRST_TRY: usize = 96;
 /// The sweeps in which the other components adapt to a move, before it is judged.
 const TRIAL_SWEEPS: usize = CHECK_INTERVAL;
 /// The same for a move that changes them all.
@@ -31,8 +32,9 @@ impl UpdateRun<'_> {
         let Some(mut search) = self.record.search else { return Ok(pace == Pace::AtRest) };
         let now = self.record.iterations;
         let is_due = match pace {
-            Pace::Quick => now >= LATEST_FIRST_TRY.max(2 * search.tried_at),
-            Pace::Slow => now >= search.due_at && now > self.rule().1 + CHECK_INTERVAL,
+            // A run may crawl along a valley at a steady pace, and never slow down.
+            Pace::Quick => now >= FIRST_TRY.max(2 * search.tried_at),
+            Pace::Slow => now >= FIRST_TRY.max(search.due_at),
             Pace::AtRest => true,
         };
         if search.is_over || !is_due {
@@ -44,7 +46,7 @@ impl UpdateRun<'_> {
         let is_good = gain.is_some_and(|gain| gain > GOOD_GAIN);
         search.tried_at = now;
         search.due_at = if is_good { now } else { 2 * now };
-        search.is_over = pace == Pace::AtRest && !is_good;
+        search.is_over = pace == Pace::AtRest && !is_good && !regrows;
         search.sweeps_since_load = 0;
         if gain.is_some() {
             (search.kept_at, search.sweeps_since_load) = (now, TRIAL_SWEEPS);

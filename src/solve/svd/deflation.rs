@@ -44,11 +44,7 @@ impl<'a> Deflation<'a> {
         let found = narrow(&self.left);
         let project_out = |vectors: &mut dyn Krylov| {
             let mut block = vectors.block()?;
-            // The second time takes out what rounding left of the first.
-            for _ in 0..2 {
-                let overlaps = narrow(&cross(found.view(), block.view()));
-                add_product(block.view_mut(), found.view(), overlaps.view(), -1.0);
-            }
+            remove_span(&mut block, &found);
             vectors.set_block(block.view())
         };
         project_out(vectors)?;
@@ -112,6 +108,15 @@ impl<'a> Deflation<'a> {
             }
         });
         Ok(result)
+    }
+}
+
+/// Takes from some columns what lies in the span of orthonormal others.
+pub(super) fn remove_span(columns: &mut Array2<f32>, others: &Array2<f32>) {
+    // The second time takes out what rounding left of the first.
+    for _ in 0..2 {
+        let overlaps = narrow(&cross(others.view(), columns.view()));
+        add_product(columns.view_mut(), others.view(), overlaps.view(), -1.0);
     }
 }
 

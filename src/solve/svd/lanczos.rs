@@ -9,11 +9,12 @@ use ndarray::{Array1, Array2, Axis, s};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::deflation::Deflation;
+use super::deflation::{Deflation, remove_span};
 use crate::Result;
 use crate::backend::Columns::{Basis, Block, Residual};
 use crate::backend::{Krylov, Projector};
-use crate::dense::{eigen, product, whitener};
+use crate::dense::{cross, eigen, product, whitener};
+use crate::norm::Norm;
 
 /// The vectors that the operator takes at a time.
 pub(super) fn block_size(rank: usize) -> usize {
@@ -128,6 +129,25 @@ impl<'a> Lanczos<'a> {
         self.projected.fill(0.0);
         (self.len, self.locked) = (0, 0);
         if self.whole.is_some() { Ok(()) } else { self.start() }
+    }
+
+    /// A block of the smallest values, with residuals that come from a product and not from the recurrence,
+    /// which knows nothing of rounding. They leave out what lies along the other wanted vectors, since the
+    /// last step of an SVD mends that.
+    pub fn measure_smallest(&mut self, values: &Array1<f64>) -> Result<Estimates> {
+        let (wanted, next) = (self.leading_vectors(self.wanted())?, self.vectors.block()?);
+        let first = wanted.ncols().saturating_sub(block_size(self.rank));
+        self.vectors.set_block(wanted.slice(s![.., first..]))?;
+        self.deflation.apply(&mut *self.vectors)?;
+        let mut products = self.vectors.block()?;
+        self.vectors.set_block(next.view())?;
+        let values = values.slice(s![first..]).to_owned();
+        let quotients = cross(wanted.slice(s![.., first..]), products.view());
+        remove_span(&mut products, &wanted);
+        let outside = Norm::Length.of_columns(&products);
+        let residuals =
+            (0..values.len()).map(|at| outside[at].hypot(quotients[[at, at]] - values[at])).collect();
+        Ok(Estimates { values, residuals: Some(residuals) })
     }
 
     /// The vectors that are still to be found.

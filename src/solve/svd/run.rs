@@ -23,6 +23,9 @@ const DEVICE_RANGE: f64 = 1e-8;
 /// Below this fraction of it, a search that was cut short has only rounding error.
 const NOISE: f64 = 1e-12;
 
+/// The cycles that a first search with a wider range gets, to show that it is right all the same.
+const HOPEFUL_CYCLES: usize = 4;
+
 pub(super) struct SvdRun<'a> {
     job: &'a Job,
     lanczos: Lanczos<'a>,
@@ -117,7 +120,18 @@ impl Run<Model> for SvdRun<'_> {
         self.live = count_from(dead);
 
         let run_options = &self.job.plan.run_options;
-        let is_last_search = least_trusted <= dead || count_from(least_trusted) == values.len();
+        let (is_first_search, is_on_host) = (squares.is_empty(), *is_on_host);
+        let mut is_last_search = least_trusted <= dead || count_from(least_trusted) == values.len();
+        // Where large values lie in a few heavy rows, as in raw counts, their rounding errors stay there too.
+        // Then the first search may well be right, which one product shows.
+        let may_be_right = estimates.residuals.is_some() && count_from(least_of_products) == values.len();
+        if !is_last_search && is_first_search && may_be_right && run_options.tolerance > 0.0 {
+            if !have_converged(&estimates, values.len(), run_options) && self.losses.len() < HOPEFUL_CYCLES {
+                return Ok(false);
+            }
+            is_last_search =
+                have_converged(&self.lanczos.measure_smallest(values)?, values.len(), run_options);
+        }
         let (count, has_converged) = if is_last_search {
             (self.live, have_converged(&estimates, self.live, run_options))
         } else {
@@ -135,7 +149,7 @@ impl Run<Model> for SvdRun<'_> {
         if self.lanczos.may_lack_ties(&with_next) {
             self.restart = Some(Restart::WithTies(with_next));
         } else if !is_last_search {
-            let is_on_host = *is_on_host || values[count] < least_of_products;
+            let is_on_host = is_on_host || values[count] < least_of_products;
             self.restart = Some(Restart::Without { count, is_on_host });
         }
         Ok(self.restart.is_none())

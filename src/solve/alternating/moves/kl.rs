@@ -312,17 +312,18 @@ impl<'a> Share<'a> {
         let mut fractions = self.seeded(random);
         // Each half leans toward the whole at first, or a row that it lacks could never join it.
         let mut lean = 0.3;
-        for _ in 0..SPLIT_ITERATIONS {
+        for iteration in 0..SPLIT_ITERATIONS {
+            // Smoothing would flatten the new half while it is still small.
+            let smoothing = if 2 * iteration < SPLIT_ITERATIONS { 0.0 } else { self.smoothing };
             let (new, new_total) = self.new_counts(&fractions);
             let old_total = (self.total - new_total).max(0.0);
             let mut ratios = Vec::with_capacity(new.len());
             for (slots, rows) in self.slots_by_mode() {
-                let prior = self.smoothing * rows as f64 + f64::MIN_POSITIVE;
+                let prior = smoothing * rows as f64 + f64::MIN_POSITIVE;
                 for slot in slots {
-                    let whole = lean * (self.counts[slot] + self.smoothing) / (self.total + prior);
-                    let cell = |count: f64, total: f64| {
-                        (1.0 - lean) * (count + self.smoothing) / (total + prior) + whole
-                    };
+                    let whole = lean * (self.counts[slot] + smoothing) / (self.total + prior);
+                    let cell =
+                        |count: f64, total: f64| (1.0 - lean) * (count + smoothing) / (total + prior) + whole;
                     let old = (self.counts[slot] - new[slot]).clamp(0.0, old_total);
                     ratios.push(cell(old, old_total) / cell(new[slot], new_total));
                 }
