@@ -95,7 +95,12 @@ fn a_heavy_block_or_row_or_tied_cells_take_only_their_own_components() {
         spectra(&[60, 40], 5, 0).mapv(|rate| (20.0 * rate * (0.9 + 0.2 * random.random::<f64>())).round());
     let [mut block, mut row, mut cells] = [(); 3].map(|()| clean.clone());
     block.slice_mut(s![2..5, 2..5]).mapv_inplace(|count| count + 1e6);
-    row.slice_mut(s![3, ..]).mapv_inplace(|count| count * 1e6);
+    row.slice_mut(s![3, ..]).mapv_inplace(|count| count * 1e4);
+    // At this size, rounding the row to `f32` would itself be half of the Frobenius loss.
+    let mut heavier = row.clone();
+    heavier.slice_mut(s![3, ..]).mapv_inplace(|count| count * 100.0);
+    let kl = |rank, array| Fit::ntf(rank).device(Device::cpu()).run(&dense(array)).unwrap().training().loss;
+    assert!(kl(6, &heavier) < 1.2 * kl(5, &clean));
     for at in 1..=3 {
         cells[[10 * at, 7 * at]] = 1e7;
     }
