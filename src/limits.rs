@@ -14,9 +14,10 @@ pub const MAX_RANK: usize = 1024;
 pub const MAX_ENSEMBLE_RANK: usize = 16 * MAX_RANK;
 /// The most rows that a mode may have.
 pub const MAX_MODE_LEN: usize = 1 << 30;
-/// Past this many rows, a file of coordinates must have an entry for every [`MAX_ROWS_PER_ENTRY`].
+/// The most rows that a mode in a file of coordinates may have however few its entries are.
 pub const MAX_EMPTY_ROWS: usize = 1 << 27;
-/// Indices with wider gaps are ids, whose empty rows would take all the time and memory.
+/// The most rows per entry of a longer mode. Indices with wider gaps are ids, whose empty rows would take all
+/// the time and memory.
 pub const MAX_ROWS_PER_ENTRY: usize = 10_000;
 /// The longest line of a text file, in bytes.
 pub const MAX_LINE_BYTES: usize = 1 << 20;

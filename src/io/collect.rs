@@ -8,8 +8,7 @@ use super::sample::Row;
 use super::source::Text;
 use super::{ReadOptions, ReadProgress, ValueColumn};
 use crate::group::Processes;
-use crate::limits::{MAX_EMPTY_ROWS, MAX_ROWS_PER_ENTRY};
-use crate::limits::{MAX_ORDER, ensure_order};
+use crate::limits::{MAX_EMPTY_ROWS, MAX_ORDER, MAX_ROWS_PER_ENTRY, ensure_order};
 use crate::pages::Space;
 use crate::tensor::{
     Batches, Builder, Mode, Partition, Tensor, indexed_modes, indices_as_labels, matching_order, scatter,

@@ -11,8 +11,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::{memchr, memchr_iter, memrchr};
 use rayon::prelude::*;
 
-use crate::limits::MAX_LINE_BYTES;
-use crate::limits::free_memory;
+use crate::limits::{MAX_LINE_BYTES, free_memory};
 use crate::pages::Frozen;
 use crate::{Error, Result, Setting, Value, message};
 

@@ -194,13 +194,8 @@ impl Model {
 
     /// The model at each entry of a tensor with its modes.
     pub(crate) fn values_at(&self, tensor: &Tensor) -> Vec<f64> {
-        let value = |values: &mut Values<f64>, entry: usize| {
-            let mut index = [0; MAX_ORDER];
-            for (mode, row) in index[..self.order()].iter_mut().enumerate() {
-                *row = tensor.indices(mode)[entry];
-            }
-            values.at(&index[..self.order()])
-        };
+        let value =
+            |values: &mut Values<f64>, entry: usize| values.at(&tensor.index_of(entry)[..self.order()]);
         (0..tensor.nonzeros())
             .into_par_iter()
             .with_min_len(1 << 12)

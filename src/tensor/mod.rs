@@ -48,7 +48,7 @@ pub use weight::Weighting;
 pub use workload::Workload;
 
 use crate::group::Processes;
-use crate::limits::{MAX_MODE_LEN, ensure_order};
+use crate::limits::{MAX_MODE_LEN, MAX_ORDER, ensure_order};
 use crate::pages::{Frozen, Pages, Space};
 use crate::{Error, Hint, Note, Place, Result, Setting, Value};
 
@@ -186,6 +186,11 @@ impl Tensor {
             builder.push(labels.iter().map(AsRef::as_ref), value)?;
         }
         Builder::finish(vec![builder], names.iter().map(|&name| name.to_owned()).collect())
+    }
+
+    /// An entry's index in each mode, and then zeros.
+    pub(crate) fn index_of(&self, entry: usize) -> [u32; MAX_ORDER] {
+        std::array::from_fn(|mode| self.indices.get(mode).map_or(0, |indices| indices[entry]))
     }
 
     /// The file that it reads its entries from, if they are not in memory.

@@ -4,7 +4,6 @@ use hashbrown::HashSet;
 use ndarray::aview1;
 
 use super::held_out::Split;
-use crate::limits::MAX_ORDER;
 use crate::pages::Space;
 use crate::tensor::{Batches, Tensor};
 use crate::{Fit, Model, Result};
@@ -82,8 +81,8 @@ impl Fold {
         let mut open = Open::All;
         if !by_occurrence {
             // A validation file may measure some of the training cells again.
-            let tested: HashSet<_> = (0..test.nonzeros()).map(|entry| index(&test, entry)).collect();
-            let taken = training.mapped(|entry, _| f64::from(!tested.contains(&index(&training, entry))))?;
+            let tested: HashSet<_> = (0..test.nonzeros()).map(|entry| test.index_of(entry)).collect();
+            let taken = training.mapped(|entry, _| f64::from(!tested.contains(&training.index_of(entry))))?;
             open = match (taken, hidden) {
                 (Some(taken), Some(cells)) if taken.nonzeros() == training.nonzeros() => {
                     Open::Hidden { values: vec![0.0; cells.nonzeros()], cells }
@@ -105,7 +104,7 @@ impl Fold {
             let mut entries = Batches::new(cells.order(), Space::Memory);
             for (tensor, values) in [(&self.training, self.training.values()), (cells, values)] {
                 for (entry, &value) in values.iter().enumerate() {
-                    entries.push(&index(tensor, entry)[..tensor.order()], value)?;
+                    entries.push(&tensor.index_of(entry)[..tensor.order()], value)?;
                 }
             }
             Tensor::assemble(self.training.modes().to_vec(), vec![entries])
@@ -155,8 +154,4 @@ impl Fold {
         let value: f64 = units().map(|(x, m)| x * m).sum();
         Ok(Score { value, influences: units().map(|(x, m)| x * m - 0.5 * value * (x * x + m * m)).collect() })
     }
-}
-
-fn index(tensor: &Tensor, entry: usize) -> [u32; MAX_ORDER] {
-    std::array::from_fn(|mode| if mode < tensor.order() { tensor.indices(mode)[entry] } else { 0 })
 }

@@ -37,8 +37,6 @@ pub(super) struct Search {
     /// The iteration after which the last move was tried, and that after which the last was kept.
     pub tried_at: usize,
     pub kept_at: usize,
-    /// The momentum of the first iteration after the last try is that of so many sweeps in a row.
-    pub sweeps_since_load: usize,
     /// The next try waits for this iteration, unless the run comes to rest first.
     pub due_at: usize,
     /// Whether it has tried a model that was grown anew, which it does only once.
@@ -63,7 +61,7 @@ impl Record {
 
     /// The iteration since which momentum has been building up.
     pub(super) fn momentum_began(&self) -> usize {
-        let loaded = self.search.map_or(0, |search| search.tried_at.saturating_sub(search.sweeps_since_load));
+        let loaded = self.search.map_or(0, Search::momentum_began);
         self.momentum_restarts.last().map_or(loaded, |&restart| restart.max(loaded))
     }
 

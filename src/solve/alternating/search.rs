@@ -7,7 +7,7 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
 use super::moves::{Bounds, Proposer};
-use super::record::CHECK_INTERVAL;
+use super::record::{CHECK_INTERVAL, Search};
 use super::run::UpdateRun;
 use super::stopping::Pace;
 use crate::Result;
@@ -25,6 +25,13 @@ const FIRST_TRY: usize = 96;
 const TRIAL_SWEEPS: usize = CHECK_INTERVAL;
 /// The same for a move that changes them all.
 const LONG_TRIAL_SWEEPS: usize = 24;
+
+impl Search {
+    /// A try starts the momentum again. If its move was kept, its own sweeps have built some up.
+    pub fn momentum_began(self) -> usize {
+        if self.kept_at == self.tried_at { self.tried_at.saturating_sub(TRIAL_SWEEPS) } else { self.tried_at }
+    }
+}
 
 impl UpdateRun<'_> {
     /// Tries a move if one is due, and says whether the run has converged: it is at rest, and no move helps.
@@ -47,9 +54,8 @@ impl UpdateRun<'_> {
         search.tried_at = now;
         search.due_at = if is_good { now } else { 2 * now };
         search.is_over = pace == Pace::AtRest && !is_good && !regrows;
-        search.sweeps_since_load = 0;
         if gain.is_some() {
-            (search.kept_at, search.sweeps_since_load) = (now, TRIAL_SWEEPS);
+            search.kept_at = now;
             self.record.host_objective = None;
         }
         self.record.search = Some(search);
